@@ -1,0 +1,3 @@
+//! Memory and idle CPU on a large cluster.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Latency of the gRPC calls that read.
+
+fn main() {}

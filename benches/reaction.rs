@@ -1,0 +1,3 @@
+//! Time from a Fleet update to SetDesiredCapacity.
+
+fn main() {}

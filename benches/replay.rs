@@ -1,0 +1,3 @@
+//! Speed of `simulate`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Writes by FleetScalers in a steady state.
+
+fn main() {}

@@ -1,0 +1,205 @@
+//! A group of instances, as last read from the cloud.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::NodeShape;
+use crate::min_size::Marks;
+
+macro_rules! identity {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// The text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+identity! {
+    /// The name of a group.
+    GroupName
+}
+identity! {
+    /// The cloud's ID of an instance, such as `i-0abc`.
+    InstanceId
+}
+
+/// The least and the most instances of a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+}
+
+/// A group of like instances.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Group {
+    pub name: GroupName,
+    /// The group's own bounds in the cloud. See [`min`](Self::min) for the operator's.
+    pub cloud: Bounds,
+    /// The bounds given with `--nodes`.
+    pub given: Option<Bounds>,
+    /// Desired capacity.
+    pub desired: u32,
+    /// All listed instances, terminating ones too.
+    pub instances: Vec<Instance>,
+    pub zones: Vec<String>,
+    pub tags: BTreeMap<String, String>,
+    /// What a new node would offer, or why that is not known.
+    pub template: Result<Arc<NodeShape>, String>,
+    /// cluster-autoscaler settings that the group's tags override.
+    pub options: AutoscalingOptions,
+    /// The latest failed launch since desired capacity last rose, while instances are missing.
+    pub launch_failure: Option<LaunchFailure>,
+    /// Whether the cloud will start no instance.
+    pub launch_suspended: bool,
+    /// Whether the cloud will end no instance.
+    pub terminate_suspended: bool,
+    /// Why fleetnode must not size this group, such as capacity that is not counted in instances.
+    pub refused: Option<String>,
+    /// Risky settings and skipped tags, each with its remedy.
+    pub warnings: Vec<String>,
+}
+
+impl Group {
+    /// An empty group with no template.
+    pub fn new(name: GroupName, cloud: Bounds) -> Self {
+        Self {
+            name,
+            cloud,
+            given: None,
+            desired: cloud.min,
+            instances: Vec::new(),
+            zones: Vec::new(),
+            tags: BTreeMap::new(),
+            template: Err("its template has not been read".to_owned()),
+            options: AutoscalingOptions::default(),
+            launch_failure: None,
+            launch_suspended: false,
+            terminate_suspended: false,
+            refused: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The group's own minimum as the operator set it, whatever floor is written over it.
+    pub fn operator_min(&self) -> u32 {
+        Marks::read(&self.tags)
+            .map_or(self.cloud.min, |marks| marks.operator_min(self.cloud.min))
+            .min(self.cloud.max)
+    }
+
+    /// The operator's minimum: the tighter of the group's own and the given one.
+    pub fn min(&self) -> u32 {
+        self.given.map_or(0, |given| given.min).max(self.operator_min()).min(self.cloud.max)
+    }
+
+    /// The operator's maximum: the tighter of the two, and never below [`min`](Self::min).
+    pub fn max(&self) -> u32 {
+        self.given.map_or(self.cloud.max, |given| given.max.min(self.cloud.max).max(self.min()))
+    }
+
+    /// The instance with this ID.
+    pub fn instance(&self, id: &InstanceId) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == *id)
+    }
+
+    /// The instances that count towards desired capacity.
+    pub fn live(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| instance.is_live())
+    }
+
+    /// The desired capacity that has no instance.
+    pub fn missing(&self) -> u32 {
+        self.desired.saturating_sub(u32::try_from(self.live().count()).unwrap_or(u32::MAX))
+    }
+}
+
+/// One machine of a group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Instance {
+    pub id: InstanceId,
+    /// What its Node has as `spec.providerID`.
+    pub provider_id: Arc<str>,
+    pub state: InstanceState,
+    /// Whether it has scale-in protection.
+    pub protected: bool,
+}
+
+impl Instance {
+    /// An unprotected instance.
+    pub fn new(id: InstanceId, provider_id: &str, state: InstanceState) -> Self {
+        Self { id, provider_id: provider_id.into(), state, protected: false }
+    }
+
+    /// Whether it counts towards desired capacity.
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, InstanceState::Pending | InstanceState::Running)
+    }
+}
+
+/// Where an instance is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InstanceState {
+    /// Being launched.
+    Pending,
+    /// In service.
+    Running,
+    /// On its way out; it must not be terminated again.
+    Terminating,
+    /// Listed but not capacity: on standby, in a warm pool, or in a state that is not known.
+    Inactive,
+}
+
+/// A launch that the cloud could not carry out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LaunchFailure {
+    pub at: Timestamp,
+    /// Whether capacity or quota was lacking, and not a setting at fault.
+    pub out_of_capacity: bool,
+    /// The cloud's words.
+    pub message: String,
+}
+
+/// The `autoscaling-options` tags. `None` leaves cluster-autoscaler's own value in force.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct AutoscalingOptions {
+    pub scale_down_utilization_threshold: Option<f64>,
+    pub scale_down_gpu_utilization_threshold: Option<f64>,
+    pub scale_down_unneeded_time: Option<Duration>,
+    pub scale_down_unready_time: Option<Duration>,
+    pub ignore_daemon_sets_utilization: Option<bool>,
+}

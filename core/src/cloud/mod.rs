@@ -1,0 +1,130 @@
+//! The cloud as fleetnode uses it: groups, instances and the calls that change them.
+
+mod group;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use group::{
+    AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
+    LaunchFailure,
+};
+
+/// A cloud with groups of instances.
+///
+/// Methods that are not `async` answer from memory. When a write returns `Ok`, memory already
+/// shows it, and no older reply will undo it. Writes do just what they say: the caller decides
+/// what is safe, and keeps to one writer for each group.
+#[async_trait]
+pub trait CloudProvider: Send + Sync {
+    /// The registered groups, by name.
+    fn groups(&self) -> Vec<Arc<Group>>;
+
+    /// One registered group.
+    fn group(&self, name: &GroupName) -> Option<Arc<Group>>;
+
+    /// The registered group that owns the node with this provider ID.
+    ///
+    /// A known instance, or one terminated a moment ago, is answered from memory. A miss may
+    /// wait for one refresh, and fails only if that refresh does.
+    async fn group_for(&self, provider_id: &str) -> Result<Option<GroupName>, CloudError>;
+
+    /// Reads every group again.
+    async fn refresh(&self) -> Result<(), CloudError>;
+
+    /// Reads one group from the cloud now. A registered group is also updated in memory.
+    async fn read(&self, name: &GroupName) -> Result<Arc<Group>, CloudError>;
+
+    /// Reads every group that has this tag, registered or not.
+    async fn read_tagged(&self, key: &str) -> Result<Vec<Arc<Group>>, CloudError>;
+
+    /// Sets desired capacity. Below the number of instances, the cloud chooses which to end.
+    async fn set_desired(&self, name: &GroupName, desired: u32) -> Result<(), CloudError>;
+
+    /// Sets the group's own minimum. A higher one lifts desired capacity; a lower one leaves it.
+    async fn set_min_size(&self, name: &GroupName, min: u32) -> Result<(), CloudError>;
+
+    /// Terminates an instance of this group. Without `decrement` the cloud replaces it.
+    ///
+    /// It is sent once and never retried: after a lost reply, read the group again.
+    async fn terminate(
+        &self,
+        name: &GroupName,
+        instance: &InstanceId,
+        decrement: bool,
+    ) -> Result<(), CloudError>;
+
+    /// Sets or lifts scale-in protection on any number of running instances.
+    async fn set_protection(
+        &self,
+        name: &GroupName,
+        instances: &[InstanceId],
+        protected: bool,
+    ) -> Result<(), CloudError>;
+
+    /// Sets tags on the group alone, in one call.
+    async fn set_tags(
+        &self,
+        name: &GroupName,
+        tags: &BTreeMap<String, String>,
+    ) -> Result<(), CloudError>;
+
+    /// Deletes tags from the group, in one call.
+    async fn delete_tags(&self, name: &GroupName, keys: &[&str]) -> Result<(), CloudError>;
+
+    /// A number that changes whenever [`groups`](Self::groups) does.
+    fn version(&self) -> u64;
+
+    /// Waits until [`version`](Self::version) is other than `seen`.
+    async fn changed(&self, seen: u64);
+
+    /// Counts since the start.
+    fn stats(&self) -> CloudStats;
+}
+
+/// Why a cloud call failed. Each text names the call, the cause and, where there is one, the remedy.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CloudError {
+    /// Too many calls; nothing changed.
+    #[error("{0}")]
+    Throttled(String),
+    /// No answer, or a fault of the cloud. A write may or may not have been done.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The group does not exist, or the instance is not in it.
+    #[error("{0}")]
+    NotFound(String),
+    /// The cloud has no capacity, or the account no quota.
+    #[error("{0}")]
+    OutOfCapacity(String),
+    /// Credentials, region or permission are missing.
+    #[error("{0}")]
+    Denied(String),
+    /// The cloud refused the request as it stands, such as a size outside the group's bounds.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl CloudError {
+    /// Whether the same call may succeed a moment later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Throttled(_) | Self::Unavailable(_))
+    }
+}
+
+/// What a provider has done since it started.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CloudStats {
+    /// Calls by operation (`DescribeAutoScalingGroups`) and outcome (`ok`, `throttled`, `error`).
+    pub calls: BTreeMap<(&'static str, &'static str), u64>,
+    /// Lookups that the instance map answered.
+    pub hits: u64,
+    /// Lookups that the negative cache answered.
+    pub negative_hits: u64,
+    /// Lookups that neither answered.
+    pub misses: u64,
+}

@@ -1,0 +1,101 @@
+//! The cluster as the planner sees it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::cloud::GroupName;
+use crate::demand::Demand;
+use crate::pod::{Labels, PodShape, Taint};
+use crate::resources::Resources;
+
+/// The taint that `standalone` mode sets on a node just before it removes it.
+pub const REMOVAL_TAINT: &str = "fleetnode.dev/removing";
+
+/// Nodes, pods and fleets at one instant.
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    /// Every node, in a registered group or not.
+    pub nodes: Vec<Node>,
+    /// Pods that have no node yet, DaemonSet pods aside.
+    pub pending: Vec<Pod>,
+    /// The pod of each DaemonSet.
+    pub daemon_sets: Vec<Arc<PodShape>>,
+    /// The followed fleets; [`Pod::fleet`] indexes this list.
+    pub fleets: Vec<Demand>,
+    /// Each group's highest priority in cluster-autoscaler's priority expander. Higher goes first.
+    pub priorities: Vec<(GroupName, i32)>,
+    /// Objects that could not be read, each with its name, field and cause.
+    pub problems: Vec<String>,
+    /// Whether a watch has lost the API server, so that all this may be out of date.
+    pub stale: bool,
+    /// When the fleets must be read again although no object changed.
+    pub expires: Option<Timestamp>,
+}
+
+/// What a node offers to pods.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct NodeShape {
+    /// Labels; `kubernetes.io/hostname` is left out so that equal nodes share a shape.
+    pub labels: Labels,
+    /// All taints, passing ones included.
+    pub taints: Vec<Taint>,
+    /// The machine's size.
+    pub capacity: Resources,
+    /// What pods may ask for.
+    pub allocatable: Resources,
+}
+
+/// A Kubernetes Node with its pods.
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    pub name: Arc<str>,
+    /// `spec.providerID`; may be empty.
+    pub provider_id: Arc<str>,
+    pub shape: Arc<NodeShape>,
+    pub created: Timestamp,
+    /// Whether the `Ready` condition is true.
+    pub ready: bool,
+    /// When `ready` last changed; the creation time if it never has.
+    pub ready_changed: Timestamp,
+    /// `spec.unschedulable`.
+    pub cordoned: bool,
+    /// Whether the object has a deletion timestamp.
+    pub deleting: bool,
+    /// cluster-autoscaler's `scale-down-disabled` annotation.
+    pub scale_down_disabled: bool,
+    /// Whether it runs a game server or pod that must not be interrupted.
+    pub busy: bool,
+    /// Its pods that have not finished.
+    pub pods: Vec<Pod>,
+}
+
+/// A pod that has not finished.
+#[derive(Debug, Clone, Default)]
+pub struct Pod {
+    pub shape: Arc<PodShape>,
+    /// Its fleet's place in [`Cluster::fleets`].
+    pub fleet: Option<u32>,
+    pub role: Role,
+    /// Whether it cannot be evicted, so that packing must leave it where it is.
+    pub pinned: bool,
+    /// Whether the scheduler has tried and found no node for it.
+    pub unschedulable: bool,
+}
+
+/// How a pod stands to its fleet's demand.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// One of [`Demand::replicas`].
+    Replica,
+    /// Of an old template; a rollout will replace it.
+    Outgoing,
+    /// Being deleted: it takes room until it is gone, and meets no demand.
+    Terminating,
+    /// A DaemonSet's or a static pod: it comes and goes with its node.
+    Daemon,
+    /// Takes room and meets no demand: an unfollowed pod, or a busy server of an old template.
+    #[default]
+    Other,
+}

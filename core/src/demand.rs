@@ -1,0 +1,68 @@
+//! What a fleet wants, in the one form that every kind of fleet is turned into.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::cloud::GroupName;
+use crate::forecast::Level;
+use crate::pod::PodShape;
+
+/// The Kubernetes object that a fleet is. It displays as `namespace/name`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FleetRef {
+    pub namespace: String,
+    pub name: String,
+    pub kind: String,
+    pub api_version: String,
+    /// Empty when read from a manifest.
+    pub uid: String,
+}
+
+impl fmt::Display for FleetRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// One fleet's demand for pods of its current template.
+#[derive(Debug, Clone, Default)]
+pub struct Demand {
+    pub fleet: Arc<FleetRef>,
+    pub shape: Arc<PodShape>,
+    /// The decided count. Pods with [`Role::Replica`](crate::cluster::Role) meet it.
+    pub replicas: u32,
+    /// Who decided, in words fit for a reason: `FleetAutoscaler arena, 25 allocated + buffer 5`.
+    pub decided_by: String,
+    /// The most that its autoscaler allows.
+    pub max_replicas: Option<u32>,
+    /// During a rollout, how far new and outgoing pods together may exceed `replicas`.
+    pub surge: u32,
+    /// Counts that are known to come: those under way, and the next few.
+    pub known: Vec<Known>,
+    /// The most replicas expected within one boot time. The forecast fills it in; 0 is none.
+    pub forecast: u32,
+    /// The `fleetnode.dev/forecast` annotation; `Off` also for a paused fleet.
+    pub forecast_level: Option<Level>,
+    /// The `fleetnode.dev/groups` annotation: the only groups to use, best first.
+    pub groups: Vec<GroupName>,
+    /// The `fleetnode.dev/lead` annotation: how much earlier to buy for `known`.
+    pub lead: Duration,
+}
+
+/// A replica count that is written down in the cluster ahead of time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Known {
+    /// When the replicas change. Nodes are bought one boot time, and the lead, earlier.
+    pub from: Timestamp,
+    /// When it ends, if that is known.
+    pub until: Option<Timestamp>,
+    /// The fleet's whole count in that time, not an addition.
+    pub replicas: u32,
+    /// Whether a schedule set it, which exempts it from the limit on growth.
+    pub scheduled: bool,
+    /// Its source, in words fit for a reason.
+    pub reason: String,
+}

@@ -1,0 +1,113 @@
+//! What the planner answers. Serialised, it is the JSON of `plan` and `/plan`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use crate::cloud::{GroupName, InstanceId};
+use crate::cluster::NodeShape;
+use crate::demand::FleetRef;
+
+/// Each group's floor, and why.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    pub at: Timestamp,
+    /// Every registered group, by name.
+    pub groups: Vec<GroupPlan>,
+    /// Replicas for which no node is bought.
+    pub unplaced: Vec<Unplaced>,
+    /// Unreadable objects, constraints that are not modelled, and fleets that are left alone.
+    pub warnings: Vec<String>,
+    /// The next time that known demand starts or stops counting.
+    pub next_change: Option<NextChange>,
+    /// When to plan again if nothing changes before.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// What one group needs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupPlan {
+    pub name: GroupName,
+    pub min: u32,
+    pub max: u32,
+    pub desired: u32,
+    /// The nodes that it needs, between min and max, after the hold.
+    pub floor: u32,
+    /// The desired capacity to raise it to: the floor, and the instances that sit above it.
+    pub target: u32,
+    /// The arithmetic behind the floor.
+    pub reasons: Vec<String>,
+    /// Risky settings, and what keeps the group from being counted on.
+    pub warnings: Vec<String>,
+    /// The fleets that make up the floor.
+    pub fleets: Vec<FleetShare>,
+    /// Its nodes that are ready and take pods.
+    pub ready: u32,
+    /// Decided replicas meant for this group that have no node yet.
+    pub waiting: u32,
+    #[serde(rename = "bootSeconds", serialize_with = "seconds")]
+    pub boot_time: Duration,
+    /// The part of `target` that schedules need, which no limit on growth holds back.
+    #[serde(skip)]
+    pub scheduled: u32,
+    /// Whether a launch failed, so that capacity with no instance is to be cancelled.
+    #[serde(skip)]
+    pub cancel_missing: bool,
+    /// Instances above the floor whose nodes have been empty for the hold, best to remove first.
+    #[serde(skip)]
+    pub removable: Vec<InstanceId>,
+    /// Instances that never became a node in the time allowed.
+    #[serde(skip)]
+    pub never_joined: Vec<InstanceId>,
+    /// The node that the group is sized by: a real one, the last one seen, or its template.
+    #[serde(skip)]
+    pub model: Option<Arc<NodeShape>>,
+}
+
+/// One fleet's part in a group's floor.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FleetShare {
+    #[serde(serialize_with = "display")]
+    pub fleet: Arc<FleetRef>,
+    /// Its replicas in this group: running, decided, known and forecast.
+    pub replicas: u32,
+    /// How many of those have no pod on a node yet.
+    pub coming: u32,
+}
+
+/// Replicas that get no node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Unplaced {
+    /// `namespace/name`.
+    pub fleet: String,
+    pub replicas: u32,
+    pub reason: String,
+}
+
+/// A coming change in known demand.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NextChange {
+    /// When the floor takes it into account.
+    pub at: Timestamp,
+    /// `namespace/name`.
+    pub fleet: String,
+    pub reason: String,
+}
+
+fn seconds<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(span.as_secs())
+}
+
+fn display<S: Serializer>(fleet: &FleetRef, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(fleet)
+}

@@ -1,0 +1,1 @@
+//! Replica policies, with the arithmetic of Agones' FleetAutoscaler.

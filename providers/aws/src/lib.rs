@@ -1,0 +1,1 @@
+//! A registry of AWS Auto Scaling groups.

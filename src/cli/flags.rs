@@ -1,0 +1,40 @@
+//! Flags that several commands share.
+
+use std::time::Duration;
+
+use fleetnode_core::forecast::Level;
+use fleetnode_core::time::parse_duration;
+
+/// How far ahead to look: for `run`, `plan` and `simulate`.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(super) struct AheadFlags {
+    /// The time from launch to a Ready node [default: learned for each group, from 2m]
+    #[arg(long, env = "FLEETNODE_BOOT_TIME", value_name = "DURATION", value_parser = up_to_a_day)]
+    pub(super) boot_time: Option<Duration>,
+    /// How much to buy for the forecast: off, lean, balanced or eager
+    #[arg(long, env = "FLEETNODE_FORECAST", value_name = "LEVEL", default_value = "balanced")]
+    pub(super) forecast: Level,
+}
+
+/// The cap on the cluster's size: for `run` and `plan`.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(super) struct CapFlags {
+    /// Buy no node that would take the cluster past this many; 0 is no limit
+    #[arg(long, env = "FLEETNODE_MAX_NODES_TOTAL", value_name = "N", default_value_t = 0)]
+    max_nodes_total: u32,
+}
+
+impl CapFlags {
+    pub(super) fn max_nodes_total(self) -> Option<u32> {
+        Some(self.max_nodes_total).filter(|cap| *cap > 0)
+    }
+}
+
+/// Reads a duration flag.
+pub(super) fn up_to_a_day(text: &str) -> Result<Duration, String> {
+    let span = parse_duration(text).map_err(|error| error.to_string())?;
+    if span > Duration::from_secs(24 * 3600) {
+        return Err("the most allowed is 24h".to_owned());
+    }
+    Ok(span)
+}

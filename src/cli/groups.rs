@@ -1,0 +1,10 @@
+//! The `groups` command.
+
+use crate::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {}
+
+pub(super) async fn run(_: Args) -> Result<(), Failure> {
+    Err(Failure::Failed("groups is not built yet".to_owned()))
+}

@@ -1,0 +1,1 @@
+//! Connects to the cloud: the one place that knows which provider is built in.

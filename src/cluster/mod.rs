@@ -1,0 +1,1 @@
+//! Watches of the cluster, kept slim in memory.

@@ -1,0 +1,1 @@
+//! Manifests read from files, in place of a cluster.

@@ -1,0 +1,1 @@
+//! Each kind of fleet, turned into `Demand`.

@@ -1,0 +1,1 @@
+//! The AWS provider and the commands that need only it.

@@ -1,0 +1,1 @@
+//! The chart, policies, dashboard and alerts.

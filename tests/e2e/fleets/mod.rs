@@ -1,0 +1,1 @@
+//! Each kind of fleet, from a cluster and from files.

@@ -1,0 +1,1 @@
+//! gRPC, TLS, HTTP and leader election.
