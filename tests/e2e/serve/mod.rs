@@ -1,1 +1,3 @@
-//! gRPC, TLS, HTTP and leader election.
+//! What the service offers to cluster-autoscaler and to operators.
+
+mod rig_checks;

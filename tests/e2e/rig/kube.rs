@@ -1,0 +1,170 @@
+//! A real etcd and kube-apiserver, and on request the scheduler and controllers.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Api, Authority, Crds, Link, Process, eventually, free_port, tool};
+
+/// Token, user, ID and groups.
+const USERS: &str = "admin,admin,1,system:masters\nnobody,nobody,2\n";
+
+/// A control plane. It dereferences to an administrator's [`Api`].
+pub(crate) struct Kube {
+    api: Api,
+    address: SocketAddr,
+    /// The token that fleetnode runs with.
+    token: String,
+    /// Dropped before the folder that they write in.
+    servers: Vec<Process>,
+    folder: TempDir,
+}
+
+impl Kube {
+    /// Starts a control plane with these CRDs.
+    pub(crate) async fn start(crds: &[Crds]) -> Self {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
+        let authority = Authority::new();
+        let identity = authority.server();
+        let accounts = rcgen::KeyPair::generate().unwrap();
+        let folder = TempDir::new().unwrap();
+        for (name, text) in [
+            ("ca.crt", authority.pem().as_str()),
+            ("tls.crt", &identity.cert),
+            ("tls.key", &identity.key),
+            ("accounts.key", &accounts.serialize_pem()),
+            ("accounts.pub", &accounts.public_key_pem()),
+            ("tokens.csv", USERS),
+        ] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let api = Api::new(format!("https://{address}"), &authority.pem(), "admin");
+        let mut kube = Self { api, address, token: "admin".into(), servers: Vec::new(), folder };
+        let etcd = kube.start_etcd();
+        kube.wait_for_etcd(etcd).await;
+        kube.start_api_server(etcd);
+        kube.wait_for("/readyz").await;
+        kube.wait_for("/api/v1/namespaces/default").await;
+        kube.install(crds).await;
+        kube
+    }
+
+    fn spawn(&mut self, program: &str, flags: &str) {
+        let mut command = Command::new(tool(program));
+        // Collecting garbage seldom spares much of the CPU that starting takes.
+        command.args(flags.split_whitespace()).env("GOGC", "300").env("GOMEMLIMIT", "6GiB");
+        self.servers.push(Process::spawn(command.current_dir(self.folder.path())));
+    }
+
+    fn start_etcd(&mut self) -> u16 {
+        let (port, peer) = (free_port(), format!("http://127.0.0.1:{}", free_port()));
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000
+             --heartbeat-interval=20 --election-timeout=100
+             --listen-client-urls=http://127.0.0.1:{port}
+             --advertise-client-urls=http://127.0.0.1:{port}
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}
+             --initial-cluster=default={peer}"
+        );
+        self.spawn("etcd", &flags);
+        port
+    }
+
+    async fn wait_for_etcd(&self, port: u16) {
+        eventually("etcd", async || {
+            self.servers.iter().for_each(Process::assert_running);
+            tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()
+        })
+        .await;
+    }
+
+    fn start_api_server(&mut self, etcd: u16) {
+        let flags = format!(
+            "--etcd-servers=http://127.0.0.1:{etcd} --service-cluster-ip-range=10.96.0.0/24
+             --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={}
+             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
+             --service-account-issuer=https://127.0.0.1 --authorization-mode=RBAC
+             --endpoint-reconciler-type=none
+             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
+             --enable-priority-and-fairness=false --profiling=false",
+            self.address.port()
+        );
+        self.spawn("kube-apiserver", &flags);
+    }
+
+    async fn wait_for(&self, path: &str) {
+        eventually(path, async || {
+            self.servers.iter().for_each(Process::assert_running);
+            (self.request("GET", path, &Value::Null).await.0 == 200).then_some(())
+        })
+        .await;
+    }
+
+    /// Starts kube-scheduler.
+    pub(crate) fn start_scheduler(&mut self) {
+        self.start_client("kube-scheduler", "");
+    }
+
+    /// Starts these controllers of kube-controller-manager, such as `deployment,replicaset`.
+    pub(crate) fn start_controllers(&mut self, controllers: &str) {
+        self.start_client("kube-controller-manager", &format!("--controllers={controllers}"));
+    }
+
+    fn start_client(&mut self, program: &str, flags: &str) {
+        let config = self.admin_kubeconfig();
+        let config = config.file_name().unwrap().display();
+        let common = "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500";
+        self.spawn(program, &format!("--kubeconfig={config} {common} {flags}"));
+    }
+
+    /// The kubeconfig that fleetnode runs with.
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.kubeconfig_for(&self.token)
+    }
+
+    pub(crate) fn admin_kubeconfig(&self) -> PathBuf {
+        self.kubeconfig_for("admin")
+    }
+
+    /// A kubeconfig with any token. `nobody` is a user of that name, with no rights.
+    pub(crate) fn kubeconfig_for(&self, token: &str) -> PathBuf {
+        self.write_kubeconfig(self.address, token)
+    }
+
+    /// A way to the API server that can be cut, and fleetnode's kubeconfig for that way.
+    pub(crate) fn link(&self) -> (Link, PathBuf) {
+        let link = Link::to(self.address);
+        let config = self.write_kubeconfig(link.address(), &self.token);
+        (link, config)
+    }
+
+    fn write_kubeconfig(&self, server: SocketAddr, token: &str) -> PathBuf {
+        let authority = self.folder.path().join("ca.crt");
+        let cluster =
+            json!({"server": format!("https://{server}"), "certificate-authority": authority});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+        });
+        let path = self.folder.path().join(format!("kubeconfig-{}", fastrand::u64(..)));
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+}
+
+impl Deref for Kube {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
