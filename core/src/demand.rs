@@ -44,6 +44,8 @@ pub struct Demand {
     pub known: Vec<Known>,
     /// The most replicas expected within one boot time. The forecast fills it in; 0 is none.
     pub forecast: u32,
+    /// What the forecast rests on, in words fit for a reason; may be empty.
+    pub forecast_basis: &'static str,
     /// The `fleetnode.dev/forecast` annotation; `Off` also for a paused fleet.
     pub forecast_level: Option<Level>,
     /// The `fleetnode.dev/groups` annotation: the only groups to use, best first.

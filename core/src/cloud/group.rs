@@ -78,6 +78,8 @@ pub struct Group {
     pub tags: BTreeMap<String, String>,
     /// What a new node would offer, or why that is not known.
     pub template: Result<Arc<NodeShape>, String>,
+    /// Whether more than one instance type may launch; the template is then the smallest.
+    pub mixed: bool,
     /// cluster-autoscaler settings that the group's tags override.
     pub options: AutoscalingOptions,
     /// The latest failed launch since desired capacity last rose, while instances are missing.
@@ -104,6 +106,7 @@ impl Group {
             zones: Vec::new(),
             tags: BTreeMap::new(),
             template: Err("its template has not been read".to_owned()),
+            mixed: false,
             options: AutoscalingOptions::default(),
             launch_failure: None,
             launch_suspended: false,

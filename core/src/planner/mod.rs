@@ -1,12 +1,39 @@
 //! The planner: from a snapshot and a time to each group's floor.
 
+mod backoff;
+mod bins;
+mod census;
+mod choice;
+mod clock;
+mod floor;
+mod hold;
+mod matching;
+mod members;
+mod memory;
+mod model;
+mod notices;
+mod place;
 mod plan;
+mod planning;
+mod pool;
+mod reasons;
+mod removal;
+mod room;
+mod shortfall;
+mod spread;
+mod stall;
+mod survey;
+mod wants;
+mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use memory::Memory;
 pub use plan::{FleetShare, GroupPlan, NextChange, Plan, Unplaced};
+pub use planning::plan;
+pub use shortfall::shortfall;
 
 use crate::cloud::{Group, GroupName};
 use crate::cluster::Cluster;

@@ -49,6 +49,8 @@ pub struct GroupPlan {
     pub fleets: Vec<FleetShare>,
     /// Its nodes that are ready and take pods.
     pub ready: u32,
+    /// Its nodes that are on their way: booting instances, and capacity with no instance yet.
+    pub coming: u32,
     /// Decided replicas meant for this group that have no node yet.
     pub waiting: u32,
     #[serde(rename = "bootSeconds", serialize_with = "seconds")]

@@ -1,0 +1,156 @@
+//! First-fit packing by counts: equal nodes are one run, so the work does not grow with replicas.
+
+use std::cmp::Reverse;
+
+use super::matching::Traits;
+use super::room::Room;
+use crate::pod::PodShape;
+
+/// Nodes with the same room left.
+#[derive(Debug, Clone)]
+pub(super) struct Run<'a> {
+    pub(super) room: Room<'a>,
+    pub(super) nodes: u64,
+    /// A real node's own labels and taints, where they are to be checked.
+    pub(super) traits: Option<Traits<'a>>,
+    /// Whether pods could start on them now.
+    pub(super) ready: bool,
+    /// Whether they hold a pod.
+    pub(super) used: bool,
+}
+
+impl<'a> Run<'a> {
+    /// Empty nodes.
+    pub(super) fn empty(room: &Room<'a>, nodes: u64, ready: bool) -> Self {
+        Self { room: room.clone(), nodes, traits: None, ready, used: false }
+    }
+
+    fn fit(&self, pod: &PodShape) -> u64 {
+        match self.room.fit(pod) {
+            fit if fit > 0 && self.traits.is_none_or(|traits| traits.admits(pod)) => fit,
+            _ => 0,
+        }
+    }
+}
+
+/// How many pods found a node.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Filled {
+    pub(super) pods: u64,
+    /// Those among them whose node is ready.
+    pub(super) ready: u64,
+}
+
+/// Nodes in the order in which they are filled.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Bins<'a> {
+    runs: Vec<Run<'a>>,
+    used: u64,
+    /// No run has more CPU or more memory left than this.
+    widest: (i64, i64),
+}
+
+impl<'a> Bins<'a> {
+    /// The nodes that hold a pod.
+    pub(super) fn used(&self) -> u64 {
+        self.used
+    }
+
+    /// Adds nodes at the end.
+    pub(super) fn push(&mut self, run: Run<'a>) {
+        self.used += if run.used { run.nodes } else { 0 };
+        self.widest = widen(self.widest, &run.room);
+        self.runs.push(run);
+    }
+
+    /// How many such pods there is room for.
+    pub(super) fn capacity(&self, pod: &PodShape) -> u64 {
+        self.runs.iter().fold(0, |sum, run| sum.saturating_add(run.fit(pod) * run.nodes))
+    }
+
+    /// Puts up to `count` such pods on the nodes that are there.
+    pub(super) fn fill(&mut self, pod: &'a PodShape, count: u64) -> Filled {
+        if pod.requests.cpu > self.widest.0 || pod.requests.memory > self.widest.1 {
+            return Filled::default();
+        }
+        let (mut filled, mut widest, mut at) = (Filled::default(), (0, 0), 0);
+        while filled.pods < count {
+            if at == self.runs.len() {
+                self.widest = widest;
+                break;
+            }
+            self.fill_run(at, pod, count, &mut filled);
+            widest = widen(widest, &self.runs[at].room);
+            at += 1;
+        }
+        filled
+    }
+
+    /// Adds as many of these empty nodes as `count` such pods need, and puts the pods on them.
+    pub(super) fn open(&mut self, mut run: Run<'a>, pod: &'a PodShape, count: u64) -> Filled {
+        let mut filled = Filled::default();
+        run.nodes = match run.fit(pod) {
+            0 => 0,
+            fit => count.div_ceil(fit).min(run.nodes),
+        };
+        if run.nodes > 0 {
+            let first = self.runs.len();
+            self.runs.push(run);
+            let mut at = first;
+            while filled.pods < count && at < self.runs.len() {
+                self.fill_run(at, pod, count, &mut filled);
+                self.widest = widen(self.widest, &self.runs[at].room);
+                at += 1;
+            }
+        }
+        filled
+    }
+
+    /// Packs pods largest first, adding nodes like `fresh`. Answers the nodes used, if all fit.
+    pub(super) fn pack(
+        &mut self,
+        pods: &mut [(&'a PodShape, u64)],
+        fresh: &Room<'a>,
+    ) -> Option<u64> {
+        largest_first(pods, fresh);
+        for &(pod, count) in pods.iter() {
+            let left = count - self.fill(pod, count).pods;
+            if left > 0 && self.open(Run::empty(fresh, left, false), pod, left).pods < left {
+                return None;
+            }
+        }
+        Some(self.used)
+    }
+
+    /// Fills as many nodes of one run as take the same number of pods; the rest become the next run.
+    fn fill_run(&mut self, at: usize, pod: &'a PodShape, count: u64, filled: &mut Filled) {
+        let left = count - filled.pods;
+        let run = &mut self.runs[at];
+        let each = run.fit(pod).min(left);
+        if each == 0 {
+            return;
+        }
+        let nodes = run.nodes.min(left / each);
+        let rest = (nodes < run.nodes).then(|| Run { nodes: run.nodes - nodes, ..run.clone() });
+        run.nodes = nodes;
+        run.room.take(pod, each as i64);
+        self.used += if run.used { 0 } else { nodes };
+        run.used = true;
+        filled.pods += nodes * each;
+        filled.ready += if run.ready { nodes * each } else { 0 };
+        if let Some(rest) = rest {
+            self.runs.insert(at + 1, rest);
+        }
+    }
+}
+
+fn widen((cpu, memory): (i64, i64), room: &Room) -> (i64, i64) {
+    (cpu.max(room.cpu), memory.max(room.memory))
+}
+
+/// Orders pods by how few fit a node, and then by nothing but their values.
+fn largest_first(pods: &mut [(&PodShape, u64)], node: &Room) {
+    if pods.len() > 1 {
+        pods.sort_by_cached_key(|&(pod, _)| (node.fit(pod), Reverse(&pod.requests), pod));
+    }
+}

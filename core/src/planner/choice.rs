@@ -1,0 +1,128 @@
+//! Which groups could take a want's pods, and in what order they are tried.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::matching::is_zone;
+use super::pool::Pool;
+use super::wants::{Tier, Want};
+use crate::cloud::GroupName;
+use crate::pod::{NodeTerm, Operator, PodShape};
+
+/// With so few groups, trying them all is quicker than building an index.
+const FEW: usize = 8;
+/// Waste is counted in thousandths of a node.
+const WHOLE: u64 = 1000;
+
+/// Finds and ranks pools, which are known by their place in the order of names.
+pub(super) struct Chooser<'a> {
+    /// The pools that have each label, so that a selector need not be tried on all of them.
+    by_label: Option<FxHashMap<(&'a str, &'a str), Vec<usize>>>,
+    /// Each pool's priority in cluster-autoscaler's expander; empty if none has one.
+    priorities: Vec<Option<i32>>,
+}
+
+/// The place of the pool with this name.
+pub(super) fn find(pools: &[Pool], name: &GroupName) -> Option<usize> {
+    pools.binary_search_by_key(&name, |pool| &pool.survey.group.name).ok()
+}
+
+impl<'a> Chooser<'a> {
+    pub(super) fn new(pools: &[Pool<'a>], given: &[(GroupName, i32)]) -> Self {
+        let mut priorities = vec![None; if given.is_empty() { 0 } else { pools.len() }];
+        for (name, priority) in given {
+            if let Some(at) = find(pools, name) {
+                priorities[at] = priorities[at].max(Some(*priority));
+            }
+        }
+        Self { by_label: (pools.len() > FEW).then(|| index(pools)), priorities }
+    }
+
+    /// The pools whose new nodes would take the want's pods, in no order.
+    pub(super) fn candidates(&self, pools: &[Pool], want: &Want) -> Vec<usize> {
+        let mut found = self.shortlist(pools, want);
+        found
+            .retain(|at| pools[*at].survey.group.refused.is_none() && pools[*at].takes(want.shape));
+        found
+    }
+
+    /// The pools that are worth a closer look, in the order of their names.
+    pub(super) fn shortlist(&self, pools: &[Pool], want: &Want) -> Vec<usize> {
+        let mut found = match want.groups() {
+            [] => self.labelled(want.shape).unwrap_or_else(|| (0..pools.len()).collect()),
+            names => names.iter().filter_map(|name| find(pools, name)).collect(),
+        };
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Orders its choices: by the annotation, preferred affinity, priority, and then least waste.
+    pub(super) fn rank(&self, pools: &[Pool], want: &mut Want) {
+        let (pod, named, count) = (want.shape, want.groups(), want.coming.up_to(Tier::Forecast));
+        want.choices.sort_by_cached_key(|&at| {
+            let pool = &pools[at];
+            let traits = pool.fresh.as_ref().map(|(traits, _)| traits);
+            (
+                named.iter().position(|name| *name == pool.survey.group.name),
+                Reverse(traits.map(|traits| traits.preference(pod))),
+                Reverse(self.priorities.get(at).copied().flatten()),
+                traits.is_some_and(|traits| traits.discourages(pod)),
+                waste(pool, pod, count),
+                at,
+            )
+        });
+    }
+
+    /// All pools that may match the pod's selector and affinity, if the index can narrow them down.
+    fn labelled(&self, pod: &PodShape) -> Option<Vec<usize>> {
+        let by_label = self.by_label.as_ref()?;
+        let with = |key: &str, value: &str| -> Vec<usize> {
+            by_label.get(&(key, value)).cloned().unwrap_or_default()
+        };
+        let for_term = |term: &NodeTerm| {
+            let listed = term.iter().filter(|it| it.operator == Operator::In && !is_zone(&it.key));
+            listed
+                .map(|it| it.values.iter().flat_map(|value| with(&it.key, value)).collect())
+                .min_by_key(Vec::len)
+        };
+        let terms: Option<Vec<Vec<usize>>> = pod.required_affinity.iter().map(for_term).collect();
+        let by_affinity = terms.filter(|terms| !terms.is_empty()).map(|terms| terms.concat());
+        let selector = pod.node_selector.iter().filter(|(key, _)| !is_zone(key));
+        selector.map(|(key, value)| with(key, value)).chain(by_affinity).min_by_key(Vec::len)
+    }
+}
+
+fn index<'a>(pools: &[Pool<'a>]) -> FxHashMap<(&'a str, &'a str), Vec<usize>> {
+    let mut by_label = FxHashMap::<_, Vec<_>>::default();
+    for (at, pool) in pools.iter().enumerate() {
+        for (key, value) in pool.fresh.iter().flat_map(|(traits, _)| traits.labels) {
+            by_label.entry((key.as_str(), value.as_str())).or_default().push(at);
+        }
+    }
+    by_label
+}
+
+/// The shares of CPU and memory that `count` pods would leave idle on new nodes, added up.
+///
+/// An idle accelerator costs more than both together.
+fn waste(pool: &Pool, pod: &PodShape, count: u64) -> u64 {
+    let Some(model) = &pool.survey.model else { return u64::MAX };
+    let offer = &model.shape.allocatable;
+    let nodes = count.div_ceil(pool.per_node(pod).max(1)).max(1);
+    let idle = |takes: i64, has: i64| {
+        let used = (takes.max(0) as u64).saturating_mul(count).saturating_mul(WHOLE);
+        WHOLE.saturating_sub(used / (has.max(1) as u64).saturating_mul(nodes))
+    };
+    let idle_accelerator = offer.others().any(|(name, _)| {
+        (name.ends_with("/gpu") || name.ends_with("/neuron")) && pod.requests.others().all(is_disk)
+    });
+    idle(pod.requests.cpu, offer.cpu)
+        + idle(pod.requests.memory, offer.memory)
+        + if idle_accelerator { 2 * WHOLE } else { 0 }
+}
+
+fn is_disk((name, _): (&str, i64)) -> bool {
+    name == super::room::DISK
+}

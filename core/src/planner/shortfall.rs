@@ -1,0 +1,88 @@
+//! How many nodes unschedulable pods need beyond those that are already on their way.
+
+use std::time::Duration;
+
+use super::Snapshot;
+use super::bins::{Bins, Run};
+use super::choice::find;
+use super::clock::Clock;
+use super::floor::narrow;
+use super::members::{Roster, State};
+use super::memory::Memory;
+use super::plan::Plan;
+use super::pool::{Pool, ShapeCounts, pools};
+use super::survey::survey;
+use crate::cloud::GroupName;
+use crate::cluster::{Node, Role};
+use crate::pod::PodShape;
+use crate::time::elapsed;
+
+/// How long the scheduler is given to notice a node that has become ready.
+const NOTICE_TIME: Duration = Duration::from_secs(60);
+
+/// The further nodes that `group` needs for every unschedulable pod that could run in it.
+///
+/// The pods are placed on `on_their_way` new nodes of this group, on what `plan` has
+/// [`coming`](super::GroupPlan::coming) in other groups, and on nodes that have only just become
+/// ready. `None` means that it cannot be told: the group has no model, or one of those pods has a
+/// constraint that is not modelled.
+pub fn shortfall(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    group: &GroupName,
+    on_their_way: u32,
+) -> Option<u32> {
+    let mut memory = Memory::default();
+    let models = plan.groups.iter().filter_map(|it| Some((it.name.clone(), it.model.clone()?)));
+    memory.restore_real_nodes(models.collect());
+    let mut roster = Roster::new(&snapshot.cluster.nodes);
+    let surveys = survey(snapshot, &mut roster, &mut memory, &mut Clock::new(plan.at, None));
+    let pools = pools(&surveys, &snapshot.cluster.daemon_sets);
+    let asked = find(&pools, group)?;
+    let (_, fresh) = pools[asked].fresh.as_ref()?;
+
+    let mut counts = ShapeCounts::default();
+    for pod in &snapshot.cluster.pending {
+        if !pod.unschedulable || pod.role == Role::Terminating {
+            continue;
+        }
+        // Only a fleet's peers are known, so only its spread has been planned for.
+        let unknown = !pod.shape.unmodelled.is_empty()
+            || (pod.shape.zone_spread.is_some() && pod.fleet.is_none());
+        if unknown && pools[asked].takes(&pod.shape) {
+            return None;
+        }
+        counts.add(&pod.shape);
+    }
+    let mut pods = counts.take();
+    // Pods that cannot run in this group have first call on the others.
+    pods.sort_by_cached_key(|&(pod, _)| (pools[asked].takes(pod), std::cmp::Reverse(pod)));
+
+    for (at, pool) in pools.iter().enumerate() {
+        let planned = plan.groups.iter().find(|it| it.name == pool.survey.group.name);
+        let coming = planned.map_or(0, |it| it.coming.into()).min(pool.survey.coming());
+        let mut room = arriving(pool, if at == asked { 0 } else { coming }, plan);
+        for (pod, count) in pods.iter_mut().filter(|(pod, count)| *count > 0 && pool.takes(pod)) {
+            *count -= room.fill(pod, *count).pods;
+        }
+    }
+    let mut left: Vec<(&PodShape, u64)> =
+        pods.into_iter().filter(|(pod, count)| *count > 0 && pools[asked].takes(pod)).collect();
+    let nodes = Bins::default().pack(&mut left, fresh)?;
+    Some(narrow(nodes).saturating_sub(on_their_way))
+}
+
+/// The room that the scheduler has yet to see: `coming` new nodes, and those just ready.
+fn arriving<'a>(pool: &Pool<'a>, coming: u64, plan: &Plan) -> Bins<'a> {
+    let is_new = |node: &Node| node.ready && elapsed(node.ready_changed, plan.at) < NOTICE_TIME;
+    let mut bins = Bins::default();
+    let hosts = pool.hosts.iter().filter(|host| is_new(host.node)).map(|host| host.run());
+    hosts.filter(|run| run.ready).for_each(|run| bins.push(run));
+    let empty = pool.survey.count(|member| {
+        member.state == State::Ready && !member.occupied && member.node.is_some_and(is_new)
+    });
+    if let Some((_, fresh)) = pool.fresh.as_ref().filter(|_| coming + empty > 0) {
+        bins.push(Run::empty(fresh, coming + empty, false));
+    }
+    bins
+}

@@ -1,0 +1,63 @@
+//! Sharing pods out over zones, as a required topology spread has the scheduler do.
+
+/// One zone, for one fleet.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Zone {
+    pub(super) pods: u64,
+    /// How many more pods its groups can be made to hold.
+    pub(super) room: u64,
+    pub(super) has_nodes: bool,
+}
+
+/// How many of `count` more pods each zone gets: the emptiest first, as far as `skew` allows.
+pub(super) fn spread(zones: &[Zone], count: u64, skew: u64) -> Vec<u64> {
+    // A full zone holds the others back, but the scheduler knows of no zone without a node.
+    let known = zones.iter().filter(|zone| zone.has_nodes || zone.room > 0);
+    let lowest = known.map(|zone| zone.pods + zone.room.min(count)).min().unwrap_or(0);
+    let ceiling = lowest + skew;
+    let up_to =
+        |zone: &Zone, level: u64| level.min(ceiling).saturating_sub(zone.pods).min(zone.room);
+    let total = |level: u64| zones.iter().map(|zone| up_to(zone, level)).sum::<u64>();
+
+    let (mut level, mut top) = (0, ceiling);
+    while level < top {
+        let middle = top - (top - level) / 2;
+        if total(middle) <= count {
+            level = middle;
+        } else {
+            top = middle - 1;
+        }
+    }
+    let mut odd = count - total(level);
+    let shares = zones.iter().map(|zone| {
+        let one_more = (up_to(zone, level + 1) - up_to(zone, level)).min(odd);
+        odd -= one_more;
+        up_to(zone, level) + one_more
+    });
+    shares.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn zones(each: &[(u64, u64)]) -> Vec<Zone> {
+        each.iter().map(|&(pods, room)| Zone { pods, room, has_nodes: pods > 0 }).collect()
+    }
+
+    #[test]
+    fn fills_the_emptiest_zones_first() {
+        assert_eq!(spread(&zones(&[(0, 99), (0, 99), (0, 99)]), 10, 1), [4, 3, 3]);
+        assert_eq!(spread(&zones(&[(9, 99), (2, 99), (0, 99)]), 10, 1), [0, 4, 6]);
+    }
+
+    #[test]
+    fn a_full_zone_holds_the_others_to_the_skew() {
+        assert_eq!(spread(&zones(&[(3, 1), (3, 99), (3, 99)]), 30, 2), [1, 3, 3]);
+    }
+
+    #[test]
+    fn a_zone_that_can_have_no_node_is_no_zone() {
+        assert_eq!(spread(&zones(&[(0, 0), (0, 99), (0, 99)]), 30, 1), [0, 15, 15]);
+    }
+}
