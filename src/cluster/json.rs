@@ -1,0 +1,224 @@
+//! Reading JSON so that an error names its field.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Deref;
+
+use fleetnode_core::resources::{QuantityError, parse_millis, parse_units};
+use serde::de::{self, DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// Reads an object. As in Kubernetes, a field that is null is a field that is absent.
+pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    parse_exactly(json).or_else(|error| {
+        let mut value: Value = serde_json::from_str(json).map_err(|_| error)?;
+        tidy(&mut value);
+        parse_exactly(&value.to_string())
+    })
+}
+
+/// Reads the part of an object that is at `field`.
+pub(super) fn parse_part<T: DeserializeOwned>(field: &str, part: &Value) -> Result<T, String> {
+    parse(&part.to_string()).map_err(|error| match error.strip_prefix(".: ") {
+        Some(cause) => format!("{field}: {cause}"),
+        None => format!("{field}.{error}"),
+    })
+}
+
+fn parse_exactly<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(explain)
+}
+
+/// Leaves out the position, which is one in JSON that the user never saw.
+fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> String {
+    let cause = error.inner().to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let cause = cause.replace("expected u32", "expected a whole number of zero or more");
+    format!("{}: {cause}", error.path())
+}
+
+/// Drops nulls, and makes integers of whole floats such as the `1e+06` that Helm writes.
+fn tidy(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(tidy);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(tidy);
+        }
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 1e15) {
+                *value = Value::from(whole as i64);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Text, or a number or boolean that was written without quotes.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Text(pub(crate) String);
+
+/// Labels, annotations and the like.
+pub(crate) type TextMap = BTreeMap<String, Text>;
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl Visitor<'_> for Text {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text or a number")
+    }
+
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Self, E> {
+        Ok(Self(value.to_owned()))
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self, E> {
+        Ok(Self(value.to_string()))
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self, E> {
+        Ok(Self(value.to_string()))
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self, E> {
+        Ok(Self(value.to_string()))
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self, E> {
+        Ok(Self(value.to_string()))
+    }
+}
+
+/// A Kubernetes quantity, in both of the scales that resources use.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "Text")]
+pub(super) struct Quantity {
+    millis: i64,
+    units: i64,
+}
+
+impl Quantity {
+    pub(super) fn from_millis(millis: i64) -> Self {
+        Self { millis, units: (millis + 999) / 1000 }
+    }
+
+    /// The amount as `Resources` counts the resource of this name.
+    pub(super) fn of(self, resource: &str) -> i64 {
+        if resource == "cpu" { self.millis } else { self.units }
+    }
+}
+
+impl TryFrom<Text> for Quantity {
+    type Error = QuantityError;
+
+    fn try_from(text: Text) -> Result<Self, QuantityError> {
+        Ok(Self { millis: parse_millis(&text)?, units: parse_units(&text)? })
+    }
+}
+
+/// A number of pods, or a percentage of the replicas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Text")]
+pub(crate) enum Share {
+    Pods(u32),
+    Percent(u32),
+}
+
+impl Share {
+    /// The surge that Deployments, Fleets and Rollouts have by default.
+    pub(crate) const DEFAULT_SURGE: Self = Self::Percent(25);
+
+    /// How many that is of `replicas`, rounded up.
+    pub(crate) fn of(self, replicas: u32) -> u32 {
+        match self {
+            Self::Pods(pods) => pods,
+            Self::Percent(percent) => {
+                let pods = (u64::from(replicas) * u64::from(percent)).div_ceil(100);
+                u32::try_from(pods).unwrap_or(u32::MAX)
+            }
+        }
+    }
+}
+
+impl TryFrom<Text> for Share {
+    type Error = String;
+
+    fn try_from(text: Text) -> Result<Self, String> {
+        match text.strip_suffix('%') {
+            Some(percent) => percent.parse().map(Self::Percent),
+            None => text.parse().map(Self::Pods),
+        }
+        .map_err(|_| format!("{:?} is neither a count like 2 nor a percentage like 25%", text.0))
+    }
+}
+
+/// A hash of a value in which order, empty fields and the quoting of numbers play no part.
+pub(super) fn digest(value: &Value) -> u64 {
+    let hash = |part: &dyn Fn(&mut DefaultHasher)| {
+        let mut hasher = DefaultHasher::new();
+        part(&mut hasher);
+        hasher.finish()
+    };
+    let sum = |parts: &mut dyn Iterator<Item = (String, u64)>| {
+        let present = parts.filter(|(_, digest)| *digest != 0);
+        present.fold(0, |sum: u64, part| sum.wrapping_add(hash(&|hasher| part.hash(hasher))))
+    };
+    match value {
+        Value::Null | Value::Bool(false) => 0,
+        Value::String(text) if text.is_empty() => 0,
+        Value::String(text) => hash(&|hasher| text.hash(hasher)),
+        Value::Number(_) | Value::Bool(true) => hash(&|hasher| value.to_string().hash(hasher)),
+        Value::Array(items) => {
+            sum(&mut items.iter().enumerate().map(|(at, item)| (at.to_string(), digest(item))))
+        }
+        Value::Object(fields) => {
+            sum(&mut fields.iter().map(|(name, field)| (name.clone(), digest(field))))
+        }
+    }
+}
+
+/// What was made of a block of an object. Two are equal if they were written alike.
+#[derive(Debug, Clone)]
+pub(crate) struct Compiled<T> {
+    written: u64,
+    value: T,
+}
+
+impl<T> Compiled<T> {
+    pub(super) fn new(written: &Value, value: T) -> Self {
+        Self { written: digest(written), value }
+    }
+}
+
+impl<T> Deref for Compiled<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> PartialEq for Compiled<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}

@@ -1,0 +1,117 @@
+//! Which ReplicaSets and GameServerSets are of an older template than their owner's.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use fleetnode_core::pod::PodShape;
+use rustc_hash::FxHashMap;
+
+use super::intern::Name;
+use super::objects::Objects;
+use super::slim::{GameServer, Pod, Target, Workload};
+
+/// Whether each set, by namespace and name, is outdated.
+type Outdated<'a> = FxHashMap<(&'a Name, &'a Name), bool>;
+
+pub(crate) struct Revisions<'a> {
+    objects: &'a Objects,
+    replica_sets: Outdated<'a>,
+    server_sets: Outdated<'a>,
+}
+
+impl<'a> Revisions<'a> {
+    pub(crate) fn new(objects: &'a Objects) -> Self {
+        let replica_sets = objects.apps("ReplicaSet").filter_map(|set| {
+            let (namespace, reference) = (&set.meta.namespace, set.meta.owner.as_ref()?);
+            let owner = objects.workload(namespace, reference)?;
+            // Until the set for a changed template exists, none is current.
+            let template = objects.template(owner);
+            let fits = owner.paused || template.is_none_or(|own| alike(own, set.template.as_ref()));
+            let rank = fits.then_some((set.revision, set.meta.created));
+            Some(((namespace, reference), &set.meta.name, rank))
+        });
+        let server_sets = objects.game_server_sets.iter().filter_map(|set| {
+            let namespace = &set.meta.namespace;
+            let fleet = objects.fleets.get(namespace, set.fleet.as_ref()?)?;
+            // Agones respells a template as it copies it, so a digest that differs proves nothing.
+            let same = set.template.digest == fleet.template.digest;
+            let fits = Arc::ptr_eq(&set.template.shape, &fleet.template.shape);
+            let rank = fits.then_some((u64::from(same), set.meta.created));
+            Some(((namespace, &fleet.meta.name), &set.meta.name, rank))
+        });
+        Self {
+            objects,
+            replica_sets: outdated(replica_sets.collect()),
+            server_sets: outdated(server_sets.collect()),
+        }
+    }
+
+    /// Whether a rollout will replace this pod.
+    pub(crate) fn is_outdated(&self, pod: &Pod) -> bool {
+        if pod.game_server {
+            let server = self.objects.game_servers.get(&pod.namespace, &pod.name);
+            return server.is_some_and(|server| self.is_outdated_server(server));
+        }
+        let Some(owner) = &pod.owner else { return false };
+        if &*owner.kind == "ReplicaSet" {
+            return self.replica_sets.get(&(&pod.namespace, &owner.name)) == Some(&true);
+        }
+        self.update_revision(&pod.namespace, owner).is_some_and(|current| {
+            // OpenKruise's workloads leave their own name out of the label.
+            pod.labels.get("controller-revision-hash").is_some_and(|own| !current.ends_with(own))
+        })
+    }
+
+    pub(crate) fn is_outdated_server(&self, server: &GameServer) -> bool {
+        let namespace = &server.namespace;
+        let of_set = server.set.as_ref().and_then(|set| self.is_outdated_set(namespace, set));
+        of_set.unwrap_or_else(|| {
+            let fleet =
+                server.fleet.as_ref().and_then(|name| self.objects.fleets.get(namespace, name));
+            fleet.is_some_and(|fleet| !Arc::ptr_eq(&fleet.template.shape, &server.shape))
+        })
+    }
+
+    pub(crate) fn is_outdated_set(&self, namespace: &Name, set: &Name) -> Option<bool> {
+        self.server_sets.get(&(namespace, set)).copied()
+    }
+
+    fn update_revision(&self, namespace: &Name, owner: &Target) -> Option<&Name> {
+        self.objects.workload(namespace, owner)?.update_revision.as_ref()
+    }
+}
+
+/// Compares sizes only: controllers add affinity terms of their own to a set's template.
+fn alike(owner: &PodShape, set: Option<&Arc<PodShape>>) -> bool {
+    set.is_none_or(|set| set.requests == owner.requests && set.node_selector == owner.node_selector)
+}
+
+type Rank = Option<(u64, jiff::Timestamp)>;
+
+/// Of each owner's sets, the one of the highest rank is current. One with no rank cannot be.
+fn outdated<'a, Owner: Copy + Eq + Hash>(
+    sets: Vec<((&'a Name, Owner), &'a Name, Rank)>,
+) -> Outdated<'a> {
+    let mut best = FxHashMap::default();
+    for (owner, name, rank) in &sets {
+        let best = best.entry(*owner).or_insert((*rank, *name));
+        *best = (*best).max((*rank, *name));
+    }
+    let judge = |(owner, name, rank): ((&'a Name, Owner), &'a Name, Rank)| {
+        ((owner.0, name), rank.is_none() || best.get(&owner) != Some(&(rank, name)))
+    };
+    sets.into_iter().map(judge).collect()
+}
+
+impl Objects {
+    /// A workload's pod template, be it its own or borrowed.
+    pub(crate) fn template<'a>(&'a self, workload: &'a Workload) -> Option<&'a Arc<PodShape>> {
+        self.template_holder(workload).template.as_ref()
+    }
+
+    /// The workload that has this one's template and selector.
+    pub(crate) fn template_holder<'a>(&'a self, workload: &'a Workload) -> &'a Workload {
+        let lender = workload.template_from.as_ref();
+        lender.and_then(|from| self.workload(&workload.meta.namespace, from)).unwrap_or(workload)
+    }
+}

@@ -1,0 +1,70 @@
+//! FleetScalers, as far as they bear on nodes.
+
+use fleetnode_core::policy::Rules;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::agones::rules;
+use super::meta::{Condition, Meta, Raw, Target};
+use crate::cluster::json::{Compiled, parse, parse_part};
+use crate::cluster::labels::Selector;
+use crate::cluster::table::Slim;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct FleetScaler {
+    pub(crate) meta: Meta,
+    pub(crate) target: Target,
+    /// Which of the target's pods are allocated.
+    pub(crate) allocated: Option<Selector>,
+    pub(crate) rules: Option<Compiled<Rules>>,
+    pub(crate) hpa: Option<Bounds>,
+    /// Whether its controller has found that it cannot act on it.
+    pub(crate) refused: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Bounds {
+    pub(crate) min_replicas: Option<u32>,
+    pub(crate) max_replicas: u32,
+    pub(crate) idle_replicas: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    scale_target_ref: Target,
+    allocated_selector: Option<Value>,
+    policy: Option<Value>,
+    hpa: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+}
+
+impl Slim for FleetScaler {
+    /// No fault of the policy may hide which pods are allocated, so each block fails alone.
+    fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
+        let Raw::<Spec, Status> { metadata, spec, status } = parse(json)?;
+        if spec.policy.is_some() == spec.hpa.is_some() {
+            faults.push("spec: set exactly one of policy and hpa".to_owned());
+        }
+        let mut note = |fault| faults.push(fault);
+        Ok(Self {
+            meta: metadata.slim(),
+            target: spec.scale_target_ref,
+            // Under a selector that cannot be read, any pod may be allocated.
+            allocated: spec.allocated_selector.map(|written| {
+                parse_part("spec.allocatedSelector", &written)
+                    .map_err(&mut note)
+                    .unwrap_or_default()
+            }),
+            rules: spec.policy.and_then(|written| rules(&written).map_err(&mut note).ok()),
+            hpa: spec.hpa.and_then(|written| parse_part("spec.hpa", &written).map_err(note).ok()),
+            refused: Condition::find(&status.conditions, "Ready").is_some_and(|c| c.is(false)),
+        })
+    }
+}

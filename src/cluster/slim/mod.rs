@@ -1,0 +1,25 @@
+//! The little that fleetnode keeps of each kind of object, and how it is read from JSON.
+
+mod agones;
+mod flagger;
+mod fleet_scaler;
+mod hpa;
+mod keda;
+mod meta;
+mod node;
+mod placement;
+mod pod;
+mod priorities;
+mod shape;
+mod workload;
+
+pub(crate) use agones::{Fleet, FleetAutoscaler, GameServer, GameServerSet, ServerState};
+pub(crate) use flagger::{Canary, Phase};
+pub(crate) use fleet_scaler::FleetScaler;
+pub(crate) use hpa::{Hpa, Metric};
+pub(crate) use keda::{Job, SCALED_JOB_LABEL, ScaledJob, ScaledObject, Triggers};
+pub(crate) use meta::{Crd, Meta, Settings, Target};
+pub(crate) use node::Node;
+pub(crate) use pod::Pod;
+pub(crate) use priorities::{PRIORITY_EXPANDER, Priorities};
+pub(crate) use workload::{DaemonSet, Workload};

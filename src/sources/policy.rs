@@ -1,0 +1,34 @@
+//! What a FleetAutoscaler's or FleetScaler's policy means for its fleet, now and later.
+
+use fleetnode_core::policy::{FleetState, Outcome, Rules};
+
+use super::Context;
+use super::fleets::Draft;
+
+/// Evaluates the policy without waiting for its controller's next tick.
+pub(super) fn apply(
+    draft: &mut Draft<'_>,
+    scaler: &str,
+    rules: &Rules,
+    state: &FleetState,
+    context: &Context<'_>,
+) -> Outcome {
+    let outcome = rules.decide(state, context.now);
+    if let Outcome::Decided(decision) = &outcome {
+        let decided_by = format!("{scaler}, {}", decision.reason);
+        if context.from_files {
+            draft.set(decision.replicas, decided_by);
+        } else {
+            draft.raise(decision.replicas, decided_by);
+        }
+    }
+    if let Some(max) = rules.max_replicas(state) {
+        draft.allow(max);
+    }
+    for mut window in rules.windows(state, context.now) {
+        window.reason = format!("{scaler}, {}", window.reason);
+        draft.demand.known.push(window);
+    }
+    draft.expire(rules.next_change(context.now));
+    outcome
+}

@@ -1,0 +1,1 @@
+//! Stories from objects to demand.
