@@ -1,5 +1,20 @@
 //! What each fleet will want within one boot time, and how long a boot takes.
 
+mod boot;
+mod fleet;
+mod jump;
+mod learned;
+mod margin;
+mod recurring;
+mod stored;
+mod trend;
+
+pub use learned::Learned;
+pub use stored::{MAX_ENCODED_BYTES, Unreadable};
+
+/// The seconds between two samples of a fleet's replicas.
+const TICK: i64 = 10;
+
 /// How much spare capacity the forecast buys.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Level {
@@ -22,5 +37,16 @@ impl std::str::FromStr for Level {
             "eager" => Ok(Self::Eager),
             _ => Err(format!("{text:?} is not one of off, lean, balanced and eager")),
         }
+    }
+}
+
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Off => "off",
+            Self::Lean => "lean",
+            Self::Balanced => "balanced",
+            Self::Eager => "eager",
+        })
     }
 }

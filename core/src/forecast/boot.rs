@@ -1,0 +1,117 @@
+//! Times a group's instances from launch to a Ready node.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::cloud::{Group, InstanceId};
+use crate::cluster::Node;
+use crate::planner::DEFAULT_BOOT_TIME;
+use crate::time::elapsed;
+
+/// The boots that are remembered.
+const KEPT: usize = 15;
+/// Fewer boots than this are filled up with the default, so that no single one decides.
+const ENOUGH: usize = 3;
+/// In seconds. A longer wait is a fault and no boot.
+const SHORTEST: u32 = 10;
+const LONGEST: u32 = 3600;
+
+/// One group's boots.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Boots {
+    /// The latest, in seconds, oldest first.
+    pub(super) seconds: VecDeque<u32>,
+    /// When the group was last registered, in seconds since the epoch.
+    pub(super) seen: i64,
+    last: Option<Arc<Group>>,
+    /// When capacity that has no instance yet was asked for, and how much, oldest first.
+    /// The cloud lists an instance some time after that, and pods wait for that time too.
+    asked: VecDeque<(Timestamp, u32)>,
+    /// When each instance that is not yet Ready was launched, by provider ID.
+    booting: FxHashMap<Arc<str>, Timestamp>,
+}
+
+impl Boots {
+    /// The time within which two boots in three ended.
+    pub(super) fn estimate(&self) -> Duration {
+        let mut boots: Vec<u64> = self.seconds.iter().map(|boot| u64::from(*boot)).collect();
+        boots.resize(boots.len().max(ENOUGH), DEFAULT_BOOT_TIME.as_secs());
+        boots.sort_unstable();
+        boots
+            .get((boots.len() - 1) * 2 / 3)
+            .map_or(DEFAULT_BOOT_TIME, |boot| Duration::from_secs(*boot))
+    }
+
+    pub(super) fn record(&mut self, seconds: u32) {
+        if seconds <= LONGEST {
+            self.seconds.drain(..self.seconds.len().saturating_sub(KEPT - 1));
+            self.seconds.push_back(seconds.max(SHORTEST));
+        }
+    }
+
+    /// Notes the launches since the group was last seen.
+    pub(super) fn see_group(&mut self, group: &Arc<Group>, now: Timestamp) {
+        self.seen = now.as_second();
+        // What is under way at first sight began at a time that is not known.
+        let Some(last) = self.last.replace(Arc::clone(group)) else { return };
+        if Arc::ptr_eq(&last, group) {
+            return;
+        }
+        let before: FxHashSet<&InstanceId> = last.live().map(|instance| &instance.id).collect();
+        for instance in group.live().filter(|instance| !before.contains(&instance.id)) {
+            let launched = self.take_ask().unwrap_or(now);
+            self.booting.insert(Arc::clone(&instance.provider_id), launched);
+        }
+        // Time spent waiting for capacity is no boot time.
+        let held_up = group.launch_failure.is_some() || group.launch_suspended;
+        self.match_asks(if held_up { 0 } else { group.missing() }, now);
+        self.booting.retain(|_, launched| elapsed(*launched, now).as_secs() <= u64::from(LONGEST));
+    }
+
+    fn take_ask(&mut self) -> Option<Timestamp> {
+        let (at, count) = self.asked.pop_front()?;
+        if count > 1 {
+            self.asked.push_front((at, count - 1));
+        }
+        Some(at)
+    }
+
+    /// Makes the asks add up to `missing`, cancelling the newest first.
+    fn match_asks(&mut self, missing: u32, now: Timestamp) {
+        let mut left = missing;
+        self.asked.retain_mut(|(_, count)| {
+            *count = left.min(*count);
+            left -= *count;
+            *count > 0
+        });
+        if left > 0 {
+            self.asked.push_back((now, left));
+        }
+    }
+
+    pub(super) fn is_booting(&self) -> bool {
+        !self.booting.is_empty()
+    }
+
+    /// Ends the boots whose nodes are among `ready`, by provider ID.
+    pub(super) fn see_nodes(&mut self, ready: &FxHashMap<&str, &Node>, now: Timestamp) {
+        let mut ended: Vec<(Timestamp, Timestamp)> = (self.booting)
+            .extract_if(|id, _| ready.contains_key(&**id))
+            .filter_map(|(id, launched)| {
+                // The node's clock is trusted only where it is plausible.
+                let stamped = ready.get(&*id)?.ready_changed;
+                let ready_at = if (launched..=now).contains(&stamped) { stamped } else { now };
+                // One that was Ready when it was first listed tells nothing.
+                (launched < now).then_some((ready_at, launched))
+            })
+            .collect();
+        ended.sort_unstable();
+        for (ready_at, launched) in ended {
+            self.record(u32::try_from(elapsed(launched, ready_at).as_secs()).unwrap_or(u32::MAX));
+        }
+    }
+}

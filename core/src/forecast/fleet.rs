@@ -1,0 +1,156 @@
+//! One fleet's forecast: its trend, its margin and its recurring jumps together.
+
+use super::jump::Detector;
+use super::margin::Errors;
+use super::recurring::Recurring;
+use super::trend::{Horizon, Trend};
+use super::{Level, TICK};
+use crate::demand::Demand;
+use crate::planner::DEFAULT_BOOT_TIME;
+
+/// A change within this many seconds of a schedule's start or end is put down to the schedule.
+const NEAR_SCHEDULE: i64 = 120;
+/// The part of a replica that is not worth rounding up for.
+const NEGLIGIBLE: f64 = 0.1;
+
+/// What is known of one fleet. Times are seconds since the epoch.
+#[derive(Debug, Clone)]
+pub(super) struct Fleet {
+    pub(super) errors: Errors,
+    pub(super) recurring: Recurring,
+    /// When it was last seen in a cluster that was up to date.
+    pub(super) seen: i64,
+    pub(super) horizon: Horizon,
+    watch: Option<Watch>,
+}
+
+/// What a gap makes worthless.
+#[derive(Debug, Clone)]
+struct Watch {
+    trend: Trend,
+    detector: Detector,
+    /// The count at the last call, which has held since.
+    held: u32,
+    /// The latest edge of a schedule that has been near; an ended one leaves [`Demand::known`].
+    schedule_edge: Option<i64>,
+}
+
+/// The ticks that have passed since the last call.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ticks {
+    pub(super) count: i64,
+    pub(super) latest: i64,
+}
+
+impl Fleet {
+    pub(super) fn new(seen: i64) -> Self {
+        Self {
+            errors: Errors::default(),
+            recurring: Recurring::default(),
+            seen,
+            horizon: Horizon(DEFAULT_BOOT_TIME),
+            watch: None,
+        }
+    }
+
+    /// Marks a gap: what the fleet does until it is next observed is not known.
+    pub(super) fn lose_sight(&mut self) {
+        self.watch = None;
+    }
+
+    /// Learns from the time since the last call.
+    pub(super) fn observe(&mut self, demand: &Demand, ticks: Ticks, now: i64) {
+        self.seen = now;
+        let replicas = demand.replicas;
+        let Some(watch) = &mut self.watch else {
+            let (trend, detector) = (Trend::new(replicas), Detector::default());
+            self.watch = Some(Watch { trend, detector, held: replicas, schedule_edge: None });
+            self.recurring.skip_to(now);
+            return;
+        };
+        watch.schedule_edge = near_schedule_edge(demand, now).max(watch.schedule_edge);
+        let held = std::mem::replace(&mut watch.held, replicas);
+        for ago in (0..ticks.count).rev() {
+            self.tick(if ago == 0 { replicas } else { held }, ticks.latest - ago * TICK);
+        }
+        if ticks.count > 0 {
+            self.recurring.expire(now);
+        }
+    }
+
+    fn tick(&mut self, replicas: u32, at: i64) {
+        let Some(Watch { trend, detector, schedule_edge, .. }) = &mut self.watch else { return };
+        let scheduled = schedule_edge.is_some_and(|edge| (at - edge).abs() <= NEAR_SCHEDULE);
+        let expected = detector.under_way().is_some_and(|jump| self.recurring.expects(jump.at));
+        let step = f64::from(replicas.abs_diff(trend.replicas()));
+        // A fleet's usual movement goes on beside a schedule, and is still its trend.
+        let usual =
+            self.errors.margin(Level::Eager) * f64::from(replicas) + trend.growth(self.horizon);
+        let by_schedule = scheduled && step > usual;
+
+        trend.push(replicas, by_schedule || expected, self.horizon);
+        if by_schedule {
+            detector.overlook(at);
+        } else if let Some(jump) = detector.step(trend.samples(), self.errors.share(), at) {
+            self.recurring.record(jump);
+        }
+        // No margin is bought while the fleet is flat, so those hours must not thin it.
+        if !trend.is_flat(self.horizon)
+            && let Some((shortfall, size)) = trend.shortfall(self.horizon)
+        {
+            self.errors.record(shortfall, size);
+        }
+    }
+
+    /// The most replicas expected within one boot time, and why, if that is more than now.
+    pub(super) fn predict(
+        &self,
+        demand: &Demand,
+        level: Level,
+        now: i64,
+    ) -> Option<(u32, &'static str)> {
+        if level == Level::Off || self.horizon.0.is_zero() {
+            return None;
+        }
+        let margin = self.errors.margin(level);
+        let with = |replicas: u32, more: f64| {
+            let spare = f64::from(replicas) * margin + more - NEGLIGIBLE;
+            replicas.saturating_add(spare.ceil() as u32)
+        };
+        let trend = self.moving().map(|trend| {
+            let more = trend.growth(self.horizon) - trend.decline(self.horizon);
+            (with(demand.replicas, more), "its trend and margin")
+        });
+        let under_way = self.watch.as_ref().and_then(|watch| watch.detector.under_way());
+        let jump = (self.recurring.coming(demand.replicas, under_way, self.lead(demand), now))
+            .map(|(replicas, period)| (with(replicas, 0.0), period.basis()));
+        let (most, basis) = trend.max(jump)?;
+        let most = most.min(demand.max_replicas.unwrap_or(u32::MAX));
+        (most > demand.replicas).then_some((most, basis))
+    }
+
+    /// When the forecast may next change although the replicas do not.
+    pub(super) fn next_change(&self, demand: &Demand, next_tick: i64, now: i64) -> Option<i64> {
+        let unsampled =
+            self.watch.as_ref().is_some_and(|watch| watch.held != watch.trend.replicas());
+        let tick = (unsampled || self.moving().is_some()).then_some(next_tick);
+        tick.into_iter().chain(self.recurring.next_change(self.lead(demand), now)).min()
+    }
+
+    fn moving(&self) -> Option<&Trend> {
+        self.watch.as_ref().map(|watch| &watch.trend).filter(|trend| !trend.is_flat(self.horizon))
+    }
+
+    /// How many seconds before a recurring jump its nodes are bought.
+    fn lead(&self, demand: &Demand) -> i64 {
+        Horizon(self.horizon.0.saturating_add(demand.lead)).seconds()
+    }
+}
+
+fn near_schedule_edge(demand: &Demand, now: i64) -> Option<i64> {
+    (demand.known.iter().filter(|known| known.scheduled))
+        .flat_map(|known| [Some(known.from), known.until])
+        .filter_map(|edge| Some(edge?.as_second()))
+        .filter(|edge| (now - edge).abs() <= NEAR_SCHEDULE)
+        .max()
+}

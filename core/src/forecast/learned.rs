@@ -1,0 +1,191 @@
+//! All that is learned of fleets and groups, and the calls that a run loop makes before each plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use super::boot::Boots;
+use super::fleet::{Fleet, Ticks};
+use super::trend::Horizon;
+use super::{Level, TICK};
+use crate::cloud::{Group, GroupName};
+use crate::cluster::Cluster;
+use crate::demand::{Demand, FleetRef};
+use crate::planner::{DEFAULT_BOOT_TIME, Plan};
+
+/// The most seconds that a caller is asked to sleep. Twice that between calls is a gap.
+const LONGEST_SLEEP: i64 = 300;
+/// The seconds for which a cluster may have been stale without that being a gap.
+const BRIEFLY_STALE: i64 = 3 * TICK;
+/// The seconds for which a fleet or group that has gone is remembered, and how many are.
+const ABSENT_KEPT: i64 = 24 * 3600;
+const MOST_ABSENT: usize = 1000;
+
+/// What has been learned of each fleet's demand and each group's boot time.
+///
+/// Before each plan call [`boot_times`](Self::boot_times), then [`forecast`](Self::forecast).
+/// Calls may come at any times; a count is taken to hold from one call to the next.
+#[derive(Debug, Clone, Default)]
+pub struct Learned {
+    /// By [`key`].
+    pub(super) fleets: FxHashMap<String, Fleet>,
+    pub(super) groups: BTreeMap<GroupName, Boots>,
+    clock: Option<Clock>,
+}
+
+/// Seconds since the epoch. All fleets share their ticks, so that one wake-up serves them all.
+#[derive(Debug, Clone, Copy)]
+struct Clock {
+    tick: i64,
+    /// The last call with a cluster that was up to date.
+    observed: i64,
+    stale_since_then: bool,
+}
+
+impl Learned {
+    /// Times launches, and returns each group's boot time: `fixed`, or else the one learned.
+    pub fn boot_times(
+        &mut self,
+        cluster: &Cluster,
+        groups: &[Arc<Group>],
+        fixed: Option<Duration>,
+        now: Timestamp,
+    ) -> BTreeMap<GroupName, Duration> {
+        let mut ready = None;
+        let mut boot_times = BTreeMap::new();
+        for group in groups {
+            let boots = self.groups.entry(group.name.clone()).or_default();
+            boots.see_group(group, now);
+            if boots.is_booting() && !cluster.stale {
+                let nodes = cluster.nodes.iter().filter(|node| node.ready);
+                let by_id = || nodes.map(|node| (&*node.provider_id, node)).collect();
+                boots.see_nodes(ready.get_or_insert_with(by_id), now);
+            }
+            boot_times.insert(group.name.clone(), fixed.unwrap_or_else(|| boots.estimate()));
+        }
+        if self.groups.len() > groups.len() {
+            let oldest = oldest_kept(self.groups.len() - groups.len(), now.as_second());
+            self.groups.retain(|_, boots| boots.seen >= oldest);
+        }
+        boot_times
+    }
+
+    /// Learns from the fleets' replicas, and fills in each [`Demand::forecast`].
+    ///
+    /// A fleet is forecast as far ahead as the slowest of its groups in `last_plan` takes to boot.
+    /// Returns when to call again if nothing changes before.
+    pub fn forecast(
+        &mut self,
+        cluster: &mut Cluster,
+        level: Level,
+        last_plan: Option<&Plan>,
+        boot_times: &BTreeMap<GroupName, Duration>,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let now = now.as_second();
+        let ticks = self.advance(cluster.stale, now);
+        let horizons = Horizons::new(last_plan, boot_times);
+        let mut wake = now + LONGEST_SLEEP;
+        let mut name = String::new();
+        for demand in &mut cluster.fleets {
+            key(&demand.fleet, &mut name);
+            if !self.fleets.contains_key(&name) {
+                self.fleets.insert(name.clone(), Fleet::new(now));
+            }
+            let Some(fleet) = self.fleets.get_mut(&name) else { continue };
+            fleet.horizon = horizons.of(demand);
+            if let Some(ticks) = ticks {
+                fleet.observe(demand, ticks, now);
+            }
+            let level = demand.forecast_level.unwrap_or(level);
+            (demand.forecast, demand.forecast_basis) =
+                fleet.predict(demand, level, now).unwrap_or_default();
+            if level != Level::Off {
+                let next_tick = ticks.map_or(wake, |ticks| ticks.latest + TICK);
+                wake = wake.min(fleet.next_change(demand, next_tick, now).unwrap_or(wake));
+            }
+        }
+        if ticks.is_some() && self.fleets.len() > cluster.fleets.len() {
+            self.forget_absent(cluster.fleets.len(), now);
+        }
+        Timestamp::from_second(wake).ok().filter(|_| !cluster.fleets.is_empty())
+    }
+
+    /// How far the fleet has lately outrun its trend within one boot time, as a share of its size.
+    pub fn error(&self, fleet: &FleetRef) -> Option<f64> {
+        let mut name = String::new();
+        key(fleet, &mut name);
+        self.fleets.get(&name).map(|fleet| fleet.errors.share())
+    }
+
+    /// Moves the clock on. There is nothing to learn from a stale cluster.
+    fn advance(&mut self, stale: bool, now: i64) -> Option<Ticks> {
+        if stale {
+            self.clock = self.clock.map(|clock| Clock { stale_since_then: true, ..clock });
+            return None;
+        }
+        let unbroken = self.clock.filter(|clock| {
+            let longest = if clock.stale_since_then { BRIEFLY_STALE } else { 2 * LONGEST_SLEEP };
+            (-TICK..=longest).contains(&(now - clock.observed))
+        });
+        if unbroken.is_none() {
+            self.fleets.values_mut().for_each(Fleet::lose_sight);
+        }
+        let last_tick = unbroken.map_or(now, |clock| clock.tick);
+        let count = (now - last_tick).max(0) / TICK;
+        let latest = last_tick + count * TICK;
+        self.clock = Some(Clock { tick: latest, observed: now, stale_since_then: false });
+        Some(Ticks { count, latest })
+    }
+
+    fn forget_absent(&mut self, present: usize, now: i64) {
+        let oldest = oldest_kept(self.fleets.len() - present, now);
+        self.fleets.retain(|_, fleet| {
+            if fleet.seen != now {
+                fleet.lose_sight();
+            }
+            fleet.seen >= oldest
+        });
+    }
+}
+
+fn oldest_kept(absent: usize, now: i64) -> i64 {
+    if absent > MOST_ABSENT { now } else { now - ABSENT_KEPT }
+}
+
+/// Names a fleet without its UID, so that one that is deleted and applied again keeps its past.
+fn key(fleet: &FleetRef, name: &mut String) {
+    name.clear();
+    name.extend([&fleet.kind, "/", &fleet.namespace, "/", &fleet.name]);
+}
+
+/// Finds how far ahead each fleet is forecast.
+struct Horizons<'a> {
+    boot_times: &'a BTreeMap<GroupName, Duration>,
+    placed: FxHashMap<&'a FleetRef, Duration>,
+    slowest: Duration,
+}
+
+impl<'a> Horizons<'a> {
+    fn new(plan: Option<&'a Plan>, boot_times: &'a BTreeMap<GroupName, Duration>) -> Self {
+        let mut placed = FxHashMap::<&FleetRef, Duration>::default();
+        for group in plan.iter().flat_map(|plan| &plan.groups) {
+            let boot_time = boot_times.get(&group.name).copied().unwrap_or(DEFAULT_BOOT_TIME);
+            for share in &group.fleets {
+                let slowest = placed.entry(&share.fleet).or_default();
+                *slowest = boot_time.max(*slowest);
+            }
+        }
+        let slowest = boot_times.values().max().copied().unwrap_or(DEFAULT_BOOT_TIME);
+        Self { boot_times, placed, slowest }
+    }
+
+    /// A fleet that is placed nowhere, as at zero replicas, may land in the slowest group.
+    fn of(&self, demand: &Demand) -> Horizon {
+        let allowed = || demand.groups.iter().filter_map(|name| self.boot_times.get(name)).max();
+        Horizon(*self.placed.get(&*demand.fleet).or_else(allowed).unwrap_or(&self.slowest))
+    }
+}
