@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::NodeShape;
-use crate::min_size::Marks;
+use crate::min_size;
 
 macro_rules! identity {
     ($(#[$doc:meta])* $name:ident) => {
@@ -118,9 +118,7 @@ impl Group {
 
     /// The group's own minimum as the operator set it, whatever floor is written over it.
     pub fn operator_min(&self) -> u32 {
-        Marks::read(&self.tags)
-            .map_or(self.cloud.min, |marks| marks.operator_min(self.cloud.min))
-            .min(self.cloud.max)
+        min_size::operator_min(&self.tags, self.cloud.min).min(self.cloud.max)
     }
 
     /// The operator's minimum: the tighter of the group's own and the given one.

@@ -1,6 +1,7 @@
 //! The cloud as fleetnode uses it: groups, instances and the calls that change them.
 
 mod group;
+mod selection;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
     LaunchFailure,
 };
+pub use selection::{NamedGroup, SelectionError, TagFilter};
 
 /// A cloud with groups of instances.
 ///
