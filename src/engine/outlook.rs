@@ -1,0 +1,60 @@
+//! One plan together with all that it was made from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetnode_core::cloud::{Group, GroupName, Instance};
+use fleetnode_core::cluster::{Cluster, Node};
+use fleetnode_core::demand::FleetRef;
+use fleetnode_core::planner::{GroupPlan, Plan, Settings, Snapshot};
+use rustc_hash::FxHashMap;
+
+/// What the executor and the servers work from.
+#[derive(Debug)]
+pub(crate) struct Outlook {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) cluster: Cluster,
+    /// The groups as the planner saw them, by name.
+    pub(crate) groups: Vec<Arc<Group>>,
+    pub(super) boot_times: BTreeMap<GroupName, Duration>,
+    pub(super) settings: Settings,
+    /// Each node's place in `cluster.nodes`, by provider ID.
+    pub(super) nodes: FxHashMap<Arc<str>, usize>,
+    /// Whether the first plan's hold has passed.
+    pub(super) settled: bool,
+    /// How long the plan took to make.
+    pub(crate) took: Duration,
+    /// Each fleet's recent forecast error, in replicas.
+    pub(crate) forecast_errors: Vec<(Arc<FleetRef>, f64)>,
+}
+
+impl Outlook {
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot {
+            cluster: &self.cluster,
+            groups: &self.groups,
+            boot_times: &self.boot_times,
+            settings: &self.settings,
+        }
+    }
+
+    pub(crate) fn group(&self, name: &GroupName) -> Option<&Group> {
+        let at = self.groups.binary_search_by(|group| group.name.cmp(name)).ok()?;
+        self.groups.get(at).map(|group| &**group)
+    }
+
+    pub(crate) fn group_plan(&self, name: &GroupName) -> Option<&GroupPlan> {
+        let at = self.plan.groups.binary_search_by(|group| group.name.cmp(name)).ok()?;
+        self.plan.groups.get(at)
+    }
+
+    pub(crate) fn node(&self, instance: &Instance) -> Option<&Node> {
+        self.cluster.nodes.get(*self.nodes.get(&instance.provider_id)?)
+    }
+
+    /// Whether enough is known to take anything away: not just after a start, nor from stale watches.
+    pub(crate) fn may_lower(&self) -> bool {
+        self.settled && !self.cluster.stale
+    }
+}

@@ -1,0 +1,55 @@
+//! What the executor did and why, for logs, metrics and Events.
+
+use std::sync::Arc;
+
+use fleetnode_core::cloud::GroupName;
+use fleetnode_core::demand::FleetRef;
+
+/// One change to a group, or the failure to make one.
+#[derive(Debug, Clone)]
+pub(crate) struct Action {
+    pub(crate) kind: ActionKind,
+    pub(crate) group: GroupName,
+    /// What was done and why, in a sentence.
+    pub(crate) message: String,
+    /// The fleets that caused it, if any did.
+    pub(crate) fleets: Vec<Arc<FleetRef>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum ActionKind {
+    Raised,
+    /// cluster-autoscaler asked for nodes that were already on their way.
+    Absorbed,
+    Cancelled,
+    Removed,
+    /// A node was chosen for removal and then kept.
+    Kept,
+    MinSizeSet,
+    Protected,
+    Unprotected,
+    Released,
+    Failed,
+}
+
+impl ActionKind {
+    /// The name for an Event's reason and a metric's label.
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Raised => "NodesAdded",
+            Self::Absorbed => "NodesOnTheirWay",
+            Self::Cancelled => "CapacityCancelled",
+            Self::Removed => "NodeRemoved",
+            Self::Kept => "NodeKept",
+            Self::MinSizeSet => "MinSizeSet",
+            Self::Protected => "NodesProtected",
+            Self::Unprotected => "NodesUnprotected",
+            Self::Released => "GroupReleased",
+            Self::Failed => "GroupChangeFailed",
+        }
+    }
+
+    pub(crate) fn is_warning(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Failed)
+    }
+}

@@ -1,0 +1,92 @@
+//! The executor's access to a real cluster.
+
+use async_trait::async_trait;
+use fleetnode_core::cluster::REMOVAL_TAINT;
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use kube::ResourceExt;
+use kube::api::{Api, ListParams, Patch, PatchParams};
+use serde_json::json;
+
+use super::access::{NodeAccess, Shelf};
+use crate::cluster::Watches;
+use crate::store::{ApiError, Store, call};
+
+const TOPIC: &str = "groups";
+const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
+pub(crate) struct LiveNodes {
+    pub(crate) client: kube::Client,
+    pub(crate) watches: Watches,
+}
+
+impl LiveNodes {
+    async fn node(&self, name: &str) -> Result<Option<Node>, ApiError> {
+        call(|| format!("read node {name}"), Api::all(self.client.clone()).get_opt(name)).await
+    }
+}
+
+#[async_trait]
+impl NodeAccess for LiveNodes {
+    async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
+        self.watches.busy_now(node).await.map_err(|error| ApiError {
+            message: format!("cannot tell whether node {node} is busy: {error}"),
+            transient: true,
+        })
+    }
+
+    async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
+        let disabled =
+            |node: Node| node.annotations().get(SCALE_DOWN_DISABLED).is_some_and(|v| v == "true");
+        if self.node(node).await?.is_some_and(disabled) {
+            return Ok(Some(format!("it has the annotation {SCALE_DOWN_DISABLED}")));
+        }
+        let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+        let (pods, params) =
+            (Api::<Pod>::all(self.client.clone()), ListParams::default().fields(&running));
+        let pods =
+            call(|| format!("list the pods of node {node}"), pods.list_metadata(&params)).await?;
+        // DaemonSet pods and static pods, which their Node owns, come and go with the node.
+        let workload = pods.iter().find(|pod| {
+            !pod.annotations().contains_key("kubernetes.io/config.mirror")
+                && !pod
+                    .owner_references()
+                    .iter()
+                    .any(|owner| ["DaemonSet", "Node"].contains(&&*owner.kind))
+        });
+        Ok(workload.map(|pod| {
+            format!("it runs pod {}/{}", pod.namespace().unwrap_or_default(), pod.name_any())
+        }))
+    }
+
+    async fn set_taint(&self, name: &str, tainted: bool) -> Result<(), ApiError> {
+        let Some(node) = self.node(name).await? else { return Ok(()) };
+        let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        if taints.iter().any(|taint| taint.key == REMOVAL_TAINT) == tainted {
+            return Ok(());
+        }
+        taints.retain(|taint| taint.key != REMOVAL_TAINT);
+        if tainted {
+            let (key, effect) = (REMOVAL_TAINT.to_owned(), "NoSchedule".to_owned());
+            taints.push(Taint { key, effect, ..Default::default() });
+        }
+        // The list is written whole, so the version keeps another writer's taint from being lost.
+        let patch = Patch::Merge(json!({
+            "metadata": {"resourceVersion": node.metadata.resource_version},
+            "spec": {"taints": taints},
+        }));
+        let (nodes, params) = (Api::<Node>::all(self.client.clone()), PatchParams::default());
+        let doing = || format!("change the taints of node {name}");
+        call(doing, nodes.patch(name, &params, &patch)).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Shelf for Store {
+    async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
+        Store::load(self, TOPIC).await
+    }
+
+    async fn save(&self, document: Vec<u8>) -> Result<(), ApiError> {
+        Store::save(self, TOPIC, document).await
+    }
+}
