@@ -88,6 +88,5 @@ pub(crate) fn node(provider_id: &str) -> proto::ExternalGrpcNode {
     proto::ExternalGrpcNode {
         provider_id: provider_id.to_owned(),
         name: provider_id.rsplit('/').next().unwrap_or_default().to_owned(),
-        ..Default::default()
     }
 }

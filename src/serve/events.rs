@@ -1,0 +1,110 @@
+//! Kubernetes Events for what the executor does, on the fleets that caused it.
+
+use std::collections::HashMap;
+
+use fleetnode_core::demand::FleetRef;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::shorten;
+use crate::executor::{Action, ActionKind};
+use crate::store::{ApiError, Store, call};
+
+/// The API server's limit on an Event's note.
+const NOTE_BYTES: usize = 1024;
+/// How many different messages are remembered, so that repeats can be merged.
+const REMEMBERED: usize = 256;
+
+/// Publishes until the executor is gone. An action that no fleet caused goes on the ConfigMap
+/// with fleetnode's records of the groups.
+pub(crate) fn publish_events(
+    client: kube::Client,
+    home: &Store,
+    mut actions: Receiver<Action>,
+) -> impl Future<Output = ()> + use<> {
+    let home = ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("ConfigMap".to_owned()),
+        namespace: Some(home.namespace.clone()),
+        name: Some(format!("{}-groups", home.name)),
+        ..Default::default()
+    };
+    let mut events = Events { client, home, recorders: HashMap::new(), complaint: None };
+    async move {
+        loop {
+            match actions.recv().await {
+                Ok(action) => events.publish(&action).await,
+                Err(RecvError::Lagged(lost)) => {
+                    tracing::warn!("dropped {lost} Events; the log has them")
+                }
+                Err(RecvError::Closed) => return,
+            }
+        }
+    }
+}
+
+struct Events {
+    client: kube::Client,
+    home: ObjectReference,
+    /// One for each message: a recorder merges Events by reason alone, and keeps the first note.
+    recorders: HashMap<String, Recorder>,
+    complaint: Option<ApiError>,
+}
+
+impl Events {
+    async fn publish(&mut self, action: &Action) {
+        // These follow every allocation, and would bury the rest.
+        if matches!(action.kind, ActionKind::Protected | ActionKind::Unprotected) {
+            return;
+        }
+        let event = Event {
+            type_: if action.kind.is_warning() { EventType::Warning } else { EventType::Normal },
+            reason: action.kind.reason().to_owned(),
+            note: Some(shorten(&action.message, NOTE_BYTES)),
+            action: "SizeGroup".to_owned(),
+            secondary: None,
+        };
+        let recorder = self.recorder(&action.message);
+        let mut objects: Vec<_> = action.fleets.iter().map(|fleet| reference(fleet)).collect();
+        if objects.is_empty() {
+            objects.push(self.home.clone());
+        }
+        for object in &objects {
+            let doing = || "publish an Event".to_owned();
+            let failure = call(doing, recorder.publish(&event, object)).await.err();
+            if let Some(error) = &failure
+                && failure != self.complaint
+            {
+                tracing::warn!("{error}");
+            }
+            self.complaint = failure;
+        }
+    }
+
+    fn recorder(&mut self, message: &str) -> Recorder {
+        if self.recorders.len() >= REMEMBERED {
+            self.recorders.clear();
+        }
+        let new = || {
+            let instance = std::env::var("HOSTNAME").ok();
+            Recorder::new(
+                self.client.clone(),
+                Reporter { controller: "fleetnode".into(), instance },
+            )
+        };
+        self.recorders.entry(message.to_owned()).or_insert_with(new).clone()
+    }
+}
+
+fn reference(fleet: &FleetRef) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(fleet.api_version.clone()),
+        kind: Some(fleet.kind.clone()),
+        namespace: Some(fleet.namespace.clone()),
+        name: Some(fleet.name.clone()),
+        uid: Some(fleet.uid.clone()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,183 @@
+//! Prometheus metrics. Sizes are read at each scrape, so a group that is gone leaves no series.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+
+use fleetnode_core::cloud::CloudStats;
+use fleetnode_core::planner::GroupPlan;
+use prometheus_client::encoding::text::{encode, encode_registry};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::Leadership;
+use crate::engine::{Engine, Outlook};
+
+type Labels = Vec<(&'static str, String)>;
+type GroupGauge = (&'static str, &'static str, fn(&GroupPlan) -> f64);
+
+const GROUP_GAUGES: [GroupGauge; 7] = [
+    ("group_floor_nodes", "Nodes that the group needs", |group| group.floor.into()),
+    ("group_desired_nodes", "The group's desired capacity", |group| group.desired.into()),
+    ("group_ready_nodes", "Nodes that are ready and take pods", |group| group.ready.into()),
+    ("group_min_nodes", "The operator's minimum", |group| group.min.into()),
+    ("group_max_nodes", "The operator's maximum", |group| group.max.into()),
+    ("group_waiting_pods", "Decided replicas that have no node yet", |group| group.waiting.into()),
+    ("group_boot_seconds", "Time from launch to a Ready node", |group| {
+        group.boot_time.as_secs_f64()
+    }),
+];
+
+pub(super) struct Metrics {
+    engine: Engine,
+    leadership: Leadership,
+    /// What is counted as it happens.
+    counted: Registry,
+    plan_time: Histogram,
+    actions: Family<Labels, Counter>,
+    grpc_requests: Family<[(&'static str, &'static str); 2], Counter>,
+}
+
+impl Metrics {
+    pub(super) fn new(engine: Engine, leadership: Leadership) -> Self {
+        let mut counted = Registry::with_prefix("fleetnode");
+        let plan_time = Histogram::new(exponential_buckets(0.0005, 2.0, 14));
+        let (actions, grpc_requests) = (Family::default(), Family::default());
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        counted.register("build", "The running version", version);
+        counted.register("plan_duration_seconds", "Time to make a plan", plan_time.clone());
+        counted.register("actions", "Changes to groups, and failed ones", actions.clone());
+        counted.register("grpc_requests", "Calls from cluster-autoscaler", grpc_requests.clone());
+        Self { engine, leadership, counted, plan_time, actions, grpc_requests }
+    }
+
+    pub(super) fn count_call(&self, method: &'static str, code: &'static str) {
+        self.grpc_requests.get_or_create(&[("method", method), ("code", code)]).inc();
+    }
+
+    /// Counts plans and actions for as long as it is polled.
+    pub(super) async fn follow(&self) {
+        let (mut outlooks, mut actions) = (self.engine.outlooks(), self.engine.actions());
+        outlooks.mark_changed();
+        loop {
+            tokio::select! {
+                Ok(()) = outlooks.changed() => {
+                    if let Some(outlook) = &*outlooks.borrow_and_update() {
+                        self.plan_time.observe(outlook.took.as_secs_f64());
+                    }
+                }
+                action = actions.recv() => match action {
+                    Ok(action) => {
+                        let reason = action.kind.reason().to_owned();
+                        let labels = vec![("group", action.group.to_string()), ("action", reason)];
+                        self.actions.get_or_create(&labels).inc();
+                    }
+                    Err(RecvError::Lagged(_)) => {}
+                    Err(RecvError::Closed) => return,
+                },
+            }
+        }
+    }
+
+    pub(super) fn encode(&self) -> Result<String, fmt::Error> {
+        let mut now = Scrape(Registry::with_prefix("fleetnode"));
+        let outlook = self.engine.outlook();
+        now.gauge("leader", "Whether this replica may write", self.leadership.is_leader());
+        now.gauge("ready", "Whether the first plan has been made", outlook.is_some());
+        now.cloud(&self.engine.cloud().stats());
+        if let Some(outlook) = outlook {
+            now.plan(&outlook);
+            now.groups(&outlook);
+            now.fleets(&outlook);
+        }
+        let mut text = String::new();
+        encode_registry(&mut text, &self.counted)?;
+        encode(&mut text, &now.0)?;
+        Ok(text)
+    }
+}
+
+/// The series of one scrape.
+struct Scrape(Registry);
+
+impl Scrape {
+    fn gauge(&mut self, name: &str, help: &str, value: impl Into<f64>) {
+        self.0.register(name, help, ConstGauge::new(value.into()));
+    }
+
+    fn gauges(&mut self, name: &str, help: &str, rows: impl Iterator<Item = (Labels, f64)>) {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in rows {
+            family.get_or_create(&labels).set(value);
+        }
+        self.0.register(name, help, family);
+    }
+
+    fn counters(&mut self, name: &str, help: &str, rows: impl Iterator<Item = (Labels, u64)>) {
+        let family = Family::<Labels, Counter>::default();
+        for (labels, count) in rows {
+            family.get_or_create(&labels).inc_by(count);
+        }
+        self.0.register(name, help, family);
+    }
+
+    fn cloud(&mut self, stats: &CloudStats) {
+        let calls = stats.calls.iter().map(|(&(operation, outcome), count)| {
+            (vec![("operation", operation.to_owned()), ("outcome", outcome.to_owned())], *count)
+        });
+        self.counters("aws_calls", "Calls to AWS", calls);
+        let lookups =
+            [("hit", stats.hits), ("negative_hit", stats.negative_hits), ("miss", stats.misses)];
+        let lookups = lookups.map(|(result, count)| (vec![("result", result.to_owned())], count));
+        self.counters("registry_lookups", "Lookups of an instance's group", lookups.into_iter());
+    }
+
+    fn plan(&mut self, outlook: &Outlook) {
+        let plan = &outlook.plan;
+        let of_groups: usize = plan.groups.iter().map(|group| group.warnings.len()).sum();
+        let at = plan.at.as_duration().as_secs_f64();
+        self.gauge("plan_timestamp_seconds", "When the latest plan was made", at);
+        self.gauge(
+            "plan_warnings",
+            "Warnings in the plan",
+            (plan.warnings.len() + of_groups) as f64,
+        );
+        self.gauge(
+            "watches_stale",
+            "Whether the API server is out of reach",
+            outlook.cluster.stale,
+        );
+    }
+
+    fn groups(&mut self, outlook: &Outlook) {
+        let label = |name: &dyn ToString| vec![("group", name.to_string())];
+        for (name, help, read) in GROUP_GAUGES {
+            let rows = outlook.plan.groups.iter().map(|group| (label(&group.name), read(group)));
+            self.gauges(name, help, rows);
+        }
+        let failing = outlook.groups.iter();
+        let failing =
+            failing.map(|group| (label(&group.name), group.launch_failure.is_some().into()));
+        self.gauges("group_launch_failing", "Whether AWS cannot launch its instances", failing);
+    }
+
+    fn fleets(&mut self, outlook: &Outlook) {
+        // A fleet may be listed once for each reason.
+        let mut unplaced = BTreeMap::<&str, f64>::new();
+        for each in &outlook.plan.unplaced {
+            *unplaced.entry(&each.fleet).or_default() += f64::from(each.replicas);
+        }
+        let rows =
+            unplaced.into_iter().map(|(fleet, count)| (vec![("fleet", fleet.into())], count));
+        self.gauges("unplaced_replicas", "Replicas for which no node is bought", rows);
+        let rows = outlook.forecast_errors.iter().map(|(fleet, error)| {
+            (vec![("fleet", fleet.to_string()), ("kind", fleet.kind.clone())], *error)
+        });
+        self.gauges("forecast_error_replicas", "The forecast's recent error", rows);
+    }
+}
