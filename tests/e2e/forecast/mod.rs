@@ -1,1 +1,4 @@
-//! The forecast and `simulate`.
+//! The forecast in `simulate` and in `run`.
+
+mod report;
+mod simulate;

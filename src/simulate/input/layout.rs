@@ -1,0 +1,250 @@
+//! Finds the table in a CSV file: its separator, its header and its time column.
+
+use std::borrow::Cow;
+
+use super::number::Number;
+use super::stamp::{self, Stamp};
+use super::{BadTrace, Decimal, quote};
+
+/// The rows that are looked at.
+const SAMPLE: usize = 200;
+/// In order of choice: a comma may also be a decimal mark, and a space is in many dates.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+
+/// A row that is not empty, without its empty last cells.
+#[derive(Debug, Clone)]
+pub(super) struct Row {
+    pub(super) line: u64,
+    pub(super) cells: Vec<String>,
+}
+
+impl Row {
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+}
+
+pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader.delimiter(separator).has_headers(false).flexible(true);
+    // Text has no invalid bytes and reading it cannot fail, so no record is an error.
+    reader.from_reader(text.as_bytes()).into_records().flatten().filter_map(move |record| {
+        let position = record.position()?;
+        let before = text.as_bytes().get(usize::try_from(position.byte()).ok()?..)?;
+        let empty_lines = before.iter().take_while(|byte| **byte == b'\n').count();
+        let mut cells: Vec<String> = record.iter().map(|cell| unquote(cell).to_owned()).collect();
+        if separator == b' ' {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+        Some(Row { line: position.line() + empty_lines as u64, cells })
+    })
+}
+
+/// Takes off padding, and the quotes that padding or Excel's `="..."` hid from the CSV reader.
+fn unquote(cell: &str) -> &str {
+    let cell = cell.trim();
+    let quoted = cell.strip_prefix('=').unwrap_or(cell).strip_prefix('"');
+    quoted.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
+}
+
+/// Where a row keeps its time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct TimeColumn {
+    pub(super) column: usize,
+    /// The time of day, where it stands apart from the date.
+    clock: Option<usize>,
+    /// For a column of numbers: what they count.
+    count: Option<Count>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Count {
+    Epoch,
+    /// Units of this many seconds since the start.
+    Elapsed(f64),
+    /// A spreadsheet's date that lost its format: days since the end of 1899.
+    SerialDays,
+}
+
+impl TimeColumn {
+    pub(super) fn takes(self, column: usize) -> bool {
+        column == self.column || Some(column) == self.clock
+    }
+
+    pub(super) fn text(self, row: &Row) -> Cow<'_, str> {
+        match self.clock {
+            Some(clock) => format!("{} {}", row.cell(self.column), row.cell(clock)).into(),
+            None => row.cell(self.column).into(),
+        }
+    }
+
+    pub(super) fn read(self, row: &Row) -> Option<Stamp> {
+        let text = self.text(row);
+        let Some(count) = self.count else { return Stamp::parse(&text) };
+        let number = bare_number(&text)?;
+        let seconds = match count {
+            Count::Epoch => stamp::from_epoch(number)?,
+            Count::Elapsed(unit) => number * unit,
+            Count::SerialDays => ((number - 25_569.0) * 86_400.0).round(),
+        };
+        seconds.is_finite().then(|| Stamp::exact(seconds))
+    }
+
+    /// The time column of a row, if it also has a value. `above` may be its header.
+    fn find(row: &Row, above: Option<&Row>) -> Option<Self> {
+        let columns = || 0..row.cells.len();
+        let found = match columns().find(|column| Stamp::parse(row.cell(*column)).is_some()) {
+            Some(column) => {
+                let clock = columns().find(|other| stamp::is_time_of_day(row.cell(*other)));
+                Self {
+                    column,
+                    clock: clock.filter(|_| !row.cell(column).contains(':')),
+                    count: None,
+                }
+            }
+            None => Self::find_counted(row, above)?,
+        };
+        let is_value = |column| !found.takes(column) && Number::parse(row.cell(column)).is_some();
+        columns().any(is_value).then_some(found)
+    }
+
+    fn find_counted(row: &Row, above: Option<&Row>) -> Option<Self> {
+        let numbers =
+            || (0..row.cells.len()).filter_map(|at| Some((at, bare_number(row.cell(at))?)));
+        let named = numbers().find_map(|(at, _)| Some((at, count_named(above?.cell(at))?)));
+        let large = || numbers().find(|(_, number)| *number >= 1e8);
+        let first = || numbers().next().filter(|(at, _)| *at == 0);
+        let (column, count) = named.or_else(|| Some((large().or_else(first)?.0, Count::Epoch)))?;
+        Some(Self { column, clock: None, count: Some(count) })
+    }
+}
+
+fn bare_number(cell: &str) -> Option<f64> {
+    let number = Number::parse(cell).filter(|number| number.unit.is_empty())?;
+    number.with(Decimal::Point).or(number.with(Decimal::Comma))
+}
+
+/// What a column with this header counts, if it is one of times.
+fn count_named(header: &str) -> Option<Count> {
+    let header = header.to_lowercase();
+    let words: Vec<&str> =
+        header.split(|c: char| !c.is_alphabetic()).filter(|w| !w.is_empty()).collect();
+    match words[..] {
+        [unit] | ["time" | "elapsed" | "t", unit] => match unit {
+            "minute" | "minutes" | "min" => Some(Count::Elapsed(60.0)),
+            "hour" | "hours" | "h" => Some(Count::Elapsed(3600.0)),
+            "day" | "days" => Some(Count::Elapsed(86_400.0)),
+            "ms" | "millis" | "milliseconds" => Some(Count::Elapsed(0.001)),
+            "time" | "timestamp" | "date" | "datetime" | "epoch" | "unix" | "ts" | "t" | "s"
+            | "second" | "seconds" => Some(Count::Epoch),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether a header names a second column of times, which is then no value.
+pub(super) fn names_times(header: &str) -> bool {
+    count_named(header).is_some()
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Layout {
+    pub(super) separator: u8,
+    pub(super) header: Option<Row>,
+    pub(super) first_line: u64,
+    pub(super) time: TimeColumn,
+}
+
+impl Layout {
+    pub(super) fn find(text: &str) -> Result<Self, BadTrace> {
+        let first = text.trim_start().lines().next().unwrap_or_default();
+        let stated = match first.trim_start_matches('"').as_bytes() {
+            [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..] => Some(*separator),
+            _ => None,
+        };
+        let separators = stated.into_iter().chain(SEPARATORS).filter(u8::is_ascii);
+        let found: Vec<_> =
+            separators.filter_map(|separator| Self::with(text, separator)).collect();
+        // A title or a note may pass for a row with the wrong separator, but most rows will not.
+        let most = found.iter().map(|(_, rows)| *rows).max().unwrap_or(0);
+        let best = found.into_iter().find(|(_, rows)| rows * 2 > most);
+        best.map(|(layout, _)| layout).ok_or_else(|| explain(text))
+    }
+
+    /// The layout under this separator, and how many sampled rows have a time under it.
+    fn with(text: &str, separator: u8) -> Option<(Self, usize)> {
+        // Rows with no value may open a file for any length.
+        let has_digit = |row: &Row| row.cells.iter().any(|cell| has_digit(cell));
+        let mut counted = 0;
+        let sample: Vec<Row> = rows(text, separator)
+            .take(500 * SAMPLE)
+            .take_while(|row| {
+                counted += usize::from(row.cells.len() > 1 && has_digit(row));
+                counted <= SAMPLE
+            })
+            .collect();
+        let candidates = sample.iter().enumerate().filter_map(|(at, row)| {
+            TimeColumn::find(row, at.checked_sub(1).and_then(|above| sample.get(above)))
+        });
+        let readable =
+            |time: &TimeColumn| sample.iter().filter(|row| time.read(row).is_some()).count();
+        // The first of the best, since only the first row has the header above it.
+        let candidates: Vec<TimeColumn> = candidates.take(8).collect();
+        let dated = candidates.iter().any(|time| time.count.is_none() && readable(time) > 1);
+        let candidates = candidates.into_iter().filter(|time| !dated || time.count.is_none());
+        let mut time = candidates.rev().max_by_key(readable)?;
+        let score = readable(&time);
+
+        let has_value = |row: &Row| {
+            (0..row.cells.len())
+                .any(|column| !time.takes(column) && Number::parse(row.cell(column)).is_some())
+        };
+        let mut first = sample.iter().position(|row| time.read(row).is_some() && has_value(row))?;
+        // Rows with a bad time or a bad value are data too, and must not pass for the header.
+        let is_data = |row: &Row| {
+            time.read(row).is_some() || (starts_with_digit(row.cell(time.column)) && has_value(row))
+        };
+        first -= sample.iter().take(first).rev().take_while(|row| is_data(row)).count();
+        let (above, data) = sample.split_at_checked(first)?;
+        if time.count == Some(Count::Epoch) && are_serial_days(data, time.column) {
+            time.count = Some(Count::SerialDays);
+        }
+        let header = above.last().filter(|row| row.cells.len() > 1).cloned();
+        Some((Self { separator, header, first_line: data.first()?.line, time }, score))
+    }
+}
+
+pub(super) fn starts_with_digit(cell: &str) -> bool {
+    cell.starts_with(|c: char| c.is_ascii_digit())
+}
+
+pub(super) fn has_digit(cell: &str) -> bool {
+    cell.bytes().any(|byte| byte.is_ascii_digit())
+}
+
+/// As seconds, these would be samples less than a second apart on the first day of 1970.
+fn are_serial_days(rows: &[Row], column: usize) -> bool {
+    let numbers: Vec<f64> = rows.iter().filter_map(|row| bare_number(row.cell(column))).collect();
+    numbers.iter().all(|number| (25_569.0..80_000.0).contains(number))
+        && numbers.windows(2).any(|pair| matches!(pair, [a, b] if a != b && (a - b).abs() < 1.0))
+}
+
+/// Why no row has both a time and a value.
+fn explain(text: &str) -> BadTrace {
+    let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    match lines().find(|(_, line)| has_digit(line)) {
+        Some((number, line)) => BadTrace::At(
+            number,
+            format!(
+                "{} is not a time and a number; write rows like 2026-01-31T18:00:00Z,120",
+                quote(line.trim())
+            ),
+        ),
+        None => BadTrace::At(
+            lines().last().map_or(1, |(number, _)| number),
+            "the file ends before any data; export rows of a time and a value".to_owned(),
+        ),
+    }
+}

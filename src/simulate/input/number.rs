@@ -1,0 +1,95 @@
+//! Numbers as locales and Grafana write them: `1,234.5`, `1.234,5`, `1 234`, `1.2 K req/s`.
+
+use super::Decimal;
+
+/// Marks that only ever part thousands.
+const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// A cell's value with either decimal mark. At least one reading exists.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Number<'a> {
+    point: Option<f64>,
+    comma: Option<f64>,
+    /// The digits and their marks.
+    pub(super) digits: &'a str,
+    /// What follows the number and its multiplier.
+    pub(super) unit: &'a str,
+}
+
+impl<'a> Number<'a> {
+    pub(super) fn parse(cell: &'a str) -> Option<Self> {
+        let (sign, rest) = match cell.strip_prefix(['-', '−']) {
+            Some(rest) => (-1.0, rest),
+            None => (1.0, cell.strip_prefix(['+', '\'']).unwrap_or(cell)),
+        };
+        let in_number =
+            |c: char| c.is_ascii_digit() || c == '.' || c == ',' || SPACERS.contains(&c);
+        let (digits, rest) = rest.split_at(rest.find(|c| !in_number(c)).unwrap_or(rest.len()));
+        let digits = digits.trim_end_matches(SPACERS);
+        let (power, unit) = split_power(rest);
+        if unit.contains(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let read = |decimal, thousands| {
+            let plain = without_thousands(digits, decimal, thousands)?;
+            let value: f64 =
+                if power == 0 { plain } else { format!("{plain}e{power}") }.parse().ok()?;
+            value.is_finite().then_some(sign * value)
+        };
+        let (point, comma) = (read('.', ','), read(',', '.'));
+        point.or(comma).map(|_| Self { point, comma, digits, unit })
+    }
+
+    pub(super) fn with(self, decimal: Decimal) -> Option<f64> {
+        match decimal {
+            Decimal::Point => self.point,
+            Decimal::Comma => self.comma,
+        }
+    }
+
+    /// The decimal mark, if only one can be meant.
+    pub(super) fn proves(self) -> Option<Decimal> {
+        match (self.point, self.comma) {
+            (Some(_), Some(_)) => None,
+            (Some(_), None) => Some(Decimal::Point),
+            (None, _) => Some(Decimal::Comma),
+        }
+    }
+
+    pub(super) fn is_ambiguous(self) -> bool {
+        self.proves().is_none() && self.point != self.comma
+    }
+}
+
+/// Whether a cell says that there was no sample.
+pub(super) fn is_gap(cell: &str) -> bool {
+    ["", "null", "nan", "undefined"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Takes an exponent or one of Grafana's multipliers off the front.
+fn split_power(suffix: &str) -> (i32, &str) {
+    if let Some(power) = suffix.strip_prefix(['e', 'E']).and_then(|power| power.parse().ok()) {
+        return (power, "");
+    }
+    let (word, rest) = suffix.split_once(' ').unwrap_or((suffix, ""));
+    match word {
+        "k" | "K" => (3, rest),
+        "M" | "Mil" => (6, rest),
+        "G" | "Bil" => (9, rest),
+        _ => (0, suffix),
+    }
+}
+
+/// The number as Rust reads it, if its thousands are parted in the right places.
+fn without_thousands(digits: &str, decimal: char, thousands: char) -> Option<String> {
+    let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, ""));
+    let groups: Vec<&str> = whole.split(|c| c == thousands || SPACERS.contains(&c)).collect();
+    if let [first, between @ .., last] = &groups[..] {
+        // India parts lakhs and crores by two digits.
+        let regular = between.iter().all(|group| matches!(group.len(), 2 | 3)) && last.len() == 3;
+        if !regular || !(1..=3).contains(&first.len()) || first.starts_with('0') {
+            return None;
+        }
+    }
+    Some(format!("{}.{fraction}", groups.concat()))
+}

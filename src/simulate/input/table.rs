@@ -1,0 +1,244 @@
+//! Reads one series out of a CSV file. What a cell leaves open, its whole column decides.
+
+use std::collections::BTreeSet;
+
+use super::layout::{self, Layout, Row};
+use super::number::{Number, is_gap};
+use super::stamp::Stamp;
+use super::{
+    BadTrace, Choices, DateOrder, Decimal, MOST_ROWS, Series, choose, not_a_number, point, quote,
+    too_much,
+};
+
+const MOST_COLUMNS: usize = 1000;
+
+/// A row of the chosen series.
+struct Entry {
+    line: u64,
+    stamp: Stamp,
+    value: String,
+}
+
+/// Where the chosen series is.
+struct Selection {
+    name: Option<String>,
+    column: usize,
+    /// Where each row names its series: that column, and the name.
+    label: Option<(usize, String)>,
+}
+
+struct Table<'a> {
+    text: &'a str,
+    layout: Layout,
+}
+
+pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
+    if text.lines().nth(MOST_ROWS).is_some() {
+        return Err(too_much(&format!("{MOST_ROWS} rows")));
+    }
+    let table = Table { text, layout: Layout::find(text)? };
+    let selection = table.select(choices)?;
+    let mut notes = Vec::new();
+    let mut entries = table.entries(&selection, &mut notes)?;
+    let order = choices.date_order.map_or_else(|| table.date_order(&entries), Ok)?;
+
+    let rows = entries.len();
+    entries.retain(|entry| !is_gap(&entry.value));
+    let numbers = numbers(&entries)?;
+    let decimal = choices.decimal.map_or_else(|| table.decimal(&entries, &numbers), Ok)?;
+    let points = entries.iter().zip(numbers).map(|(entry, number)| {
+        let differs = |what: &str| {
+            BadTrace::At(
+                entry.line,
+                format!("{what} than the trace is read with; write all rows alike"),
+            )
+        };
+        let seconds =
+            entry.stamp.with(order).ok_or_else(|| differs("the date has another order"))?;
+        let mark = || differs(&format!("{} has another decimal mark", quote(&entry.value)));
+        point(entry.line, seconds, number.with(decimal).ok_or_else(mark)?)
+    });
+    let points = points.collect::<Result<Vec<_>, _>>()?;
+    Ok(Series { name: selection.name, gaps: rows - points.len(), points, notes })
+}
+
+/// The values. A unit is passed over only if all have the same, so that `12O` is no 12.
+fn numbers(entries: &[Entry]) -> Result<Vec<Number<'_>>, BadTrace> {
+    let bad = |entry: &Entry| not_a_number(entry.line, &entry.value);
+    let parsed = entries.iter().map(|entry| Number::parse(&entry.value).ok_or_else(|| bad(entry)));
+    let numbers = parsed.collect::<Result<Vec<_>, _>>()?;
+    let unit = numbers.iter().map(|number| number.unit).min_by_key(|unit| !unit.is_empty());
+    match entries.iter().zip(&numbers).find(|(_, number)| Some(number.unit) != unit) {
+        Some((entry, _)) => Err(bad(entry)),
+        None => Ok(numbers),
+    }
+}
+
+impl Table<'_> {
+    /// The rows from the first with data, less comments and repeats of the header.
+    fn rows(&self) -> impl Iterator<Item = Row> {
+        let Layout { separator, header, first_line, .. } = &self.layout;
+        layout::rows(self.text, *separator).filter(move |row| {
+            let repeats = header.as_ref().is_some_and(|header| header.cells == row.cells);
+            row.line >= *first_line && !repeats && !row.cell(0).starts_with('#')
+        })
+    }
+
+    fn heading(&self, column: usize) -> Option<&str> {
+        self.layout
+            .header
+            .as_ref()
+            .map(|header| header.cell(column))
+            .filter(|name| !name.is_empty())
+    }
+
+    fn select(&self, choices: &Choices) -> Result<Selection, BadTrace> {
+        let (values, texts) = self.survey()?;
+        let line = self.layout.header.as_ref().map_or(self.layout.first_line, |header| header.line);
+        if let [column] = values[..]
+            && let Some((label, names)) = texts.iter().find_map(|text| self.series_in(*text))
+        {
+            let name = names.get(choose(&names, "series", line, choices)?).cloned();
+            return Ok(Selection { label: name.clone().map(|name| (label, name)), name, column });
+        }
+        let name =
+            |at: &usize| self.heading(*at).map_or(format!("column {}", at + 1), str::to_owned);
+        let names: Vec<String> = values.iter().map(name).collect();
+        let column =
+            values.get(choose(&names, "value columns", line, choices)?).copied().unwrap_or(0);
+        Ok(Selection { name: self.heading(column).map(str::to_owned), column, label: None })
+    }
+
+    /// The columns of values, and those of text.
+    fn survey(&self) -> Result<(Vec<usize>, Vec<usize>), BadTrace> {
+        let Layout { separator, header, time, .. } = &self.layout;
+        let width = header.as_ref().map_or(MOST_COLUMNS, |header| header.cells.len());
+        // For each column, its numbers and its other cells.
+        let mut counts: Vec<(usize, usize)> = Vec::new();
+        for row in self.rows().filter(|row| layout::has_digit(row.cell(time.column))) {
+            // A header may have spaces in its names.
+            if row.cells.len() > width && (*separator != b' ' || row.cells.len() > MOST_COLUMNS) {
+                let cause =
+                    "the row has more cells than the header; put numbers with a comma in quotes";
+                return Err(BadTrace::At(row.line, cause.to_owned()));
+            }
+            counts.resize(counts.len().max(row.cells.len()), (0, 0));
+            for (cell, (numbers, others)) in row.cells.iter().zip(&mut counts) {
+                match Number::parse(cell) {
+                    Some(_) => *numbers += 1,
+                    None => *others += usize::from(!is_gap(cell)),
+                }
+            }
+        }
+        let filled =
+            counts.iter().enumerate().filter(|(at, count)| !time.takes(*at) && **count != (0, 0));
+        let (values, texts): (Vec<_>, Vec<_>) =
+            filled.partition(|(_, (numbers, others))| numbers > others);
+        let places = |columns: Vec<(usize, _)>| columns.into_iter().map(|(at, _)| at).collect();
+        let (mut values, texts): (Vec<usize>, Vec<usize>) = (places(values), places(texts));
+        // A data frame's index has no name, and a time may be given twice over.
+        let is_named =
+            |at: &usize| self.heading(*at).is_some_and(|name| !layout::names_times(name));
+        if values.iter().any(is_named) {
+            values.retain(is_named);
+        }
+        Ok(if values.is_empty() { (texts, Vec::new()) } else { (values, texts) })
+    }
+
+    /// The names in a text column, if it tells apart rows that have the same time.
+    fn series_in(&self, column: usize) -> Option<(usize, Vec<String>)> {
+        let time = self.layout.time;
+        let pair = |row: Row| (time.text(&row).into_owned(), row.cell(column).to_owned());
+        let pairs: BTreeSet<_> =
+            self.rows().map(pair).filter(|(time, _)| layout::has_digit(time)).collect();
+        let times: BTreeSet<&String> = pairs.iter().map(|(time, _)| time).collect();
+        let names: BTreeSet<&String> = pairs.iter().map(|(_, name)| name).collect();
+        (times.len() < pairs.len()).then(|| (column, names.into_iter().cloned().collect()))
+    }
+
+    fn entries(
+        &self,
+        selection: &Selection,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Entry>, BadTrace> {
+        let time = self.layout.time;
+        let not_a_time = |row: &Row| {
+            let cell = quote(&time.text(row));
+            BadTrace::At(
+                row.line,
+                format!(
+                    "{cell} is not a time; write it like the other rows, or as 2026-01-31T18:00:00Z"
+                ),
+            )
+        };
+        let mut entries = Vec::new();
+        // A total or a note ends the table, unless more data follows it.
+        let mut footer: Option<Row> = None;
+        for row in self.rows() {
+            match (time.read(&row), &footer) {
+                (Some(_), Some(footer)) => return Err(not_a_time(footer)),
+                (Some(stamp), None) => {
+                    if selection.label.as_ref().is_none_or(|(at, name)| row.cell(*at) == name) {
+                        let value = row.cell(selection.column).to_owned();
+                        entries.push(Entry { line: row.line, stamp, value });
+                    }
+                }
+                (None, None) if layout::starts_with_digit(row.cell(time.column)) => {
+                    return Err(not_a_time(&row));
+                }
+                (None, None) => footer = Some(row),
+                (None, Some(_)) => {}
+            }
+        }
+        notes.extend(
+            footer.map(|row| {
+                format!("rows from line {} on have no time, and are left out", row.line)
+            }),
+        );
+        Ok(entries)
+    }
+
+    fn date_order(&self, entries: &[Entry]) -> Result<DateOrder, BadTrace> {
+        let proven = entries.iter().find_map(|entry| entry.stamp.proves());
+        let open = entries.iter().find(|entry| entry.stamp.is_ambiguous());
+        let (None, Some(entry)) = (proven, open) else {
+            return Ok(proven.unwrap_or(DateOrder::Dmy));
+        };
+        let row = self.rows().find(|row| row.line == entry.line);
+        let date = row.map(|row| quote(&self.layout.time.text(&row))).unwrap_or_default();
+        let remedy = "pass --date-order dmy or --date-order mdy";
+        Err(BadTrace::At(
+            entry.line,
+            format!("the date {date} is ambiguous: the day or the month may come first; {remedy}"),
+        ))
+    }
+
+    fn decimal(&self, entries: &[Entry], numbers: &[Number<'_>]) -> Result<Decimal, BadTrace> {
+        let proven = numbers.iter().find_map(|number| number.proves());
+        let open = entries.iter().zip(numbers).find(|(_, number)| number.is_ambiguous());
+        let (None, Some((entry, number))) = (proven, open) else {
+            return Ok(proven.unwrap_or(Decimal::Point));
+        };
+        let (as_decimal, as_thousands) = match number.digits.contains('.') {
+            true => (Decimal::Point, Decimal::Comma),
+            false => (Decimal::Comma, Decimal::Point),
+        };
+        // Fractions are written either always to the same length or never with a last zero.
+        let bare = numbers.iter().any(|number| !number.is_ambiguous());
+        if bare
+            && numbers.iter().any(|number| number.is_ambiguous() && number.digits.ends_with('0'))
+        {
+            return Ok(as_thousands);
+        }
+        // Semicolons part the cells where the comma is taken.
+        let usual = if self.layout.separator == b';' { Decimal::Comma } else { Decimal::Point };
+        if as_decimal == usual {
+            return Ok(usual);
+        }
+        let cause = format!(
+            "{} is ambiguous: its mark may part decimals or thousands",
+            quote(&entry.value)
+        );
+        Err(BadTrace::At(entry.line, format!("{cause}; pass --decimal point or --decimal comma")))
+    }
+}
