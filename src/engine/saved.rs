@@ -101,3 +101,37 @@ pub(crate) async fn plan_once(
     }
     Plan::clone(&planning.plan(cluster, groups, at).plan)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packed(json: &[u8]) -> Vec<u8> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        gzip.write_all(json).unwrap();
+        gzip.finish().unwrap()
+    }
+
+    #[test]
+    fn version_1_stays_readable() {
+        let stored = br#"{"version":1,"forecast":{"version":1,"groups":[],"fleets":[]},"nodes":{"games":{
+            "labels":{"pool":"games"},"taints":[{"key":"games","value":"","effect":"NoSchedule"}],
+            "capacity":{"cpu":4000,"memory":17179869184,"pods":58,"other":[]},
+            "allocatable":{"cpu":3920,"memory":16106127360,"pods":58,"other":[["nvidia.com/gpu",1]]}}}}"#;
+        let [mut first, mut second] = [(); 2].map(|()| Planning::new(Tuning::default()));
+        decode(&packed(stored), &mut first).unwrap();
+        decode(&encode(&first).unwrap(), &mut second).unwrap();
+        let node = &second.memory.real_nodes()["games"];
+        assert_eq!((node.allocatable.cpu, node.allocatable.get("nvidia.com/gpu")), (3920, 1));
+        assert_eq!((node.labels["pool"].as_str(), node.taints.len()), ("games", 1));
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_an_error() {
+        let later = packed(br#"{"version":2,"forecast":{},"nodes":{}}"#);
+        let endless = packed(&vec![b' '; MAX_UNPACKED as usize + 1]);
+        for stored in [&b""[..], b"junk", &later, &endless] {
+            assert!(decode(stored, &mut Planning::new(Tuning::default())).is_err());
+        }
+    }
+}

@@ -1,9 +1,11 @@
-//! A small cluster in memory on top of the simulated cloud, for `demo` and the fault simulation.
+//! A small cluster in memory on top of the simulated cloud, for `demo` and for tests.
 //!
 //! It plays the kubelet, the scheduler and Agones for one fleet of game servers.
 
 #[cfg(test)]
 mod faults;
+#[cfg(test)]
+mod stories;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,0 +1,133 @@
+//! Raising desired capacity, and the `minSize` that cluster-autoscaler is given.
+
+use fleetnode_core::cluster::Pod;
+use fleetnode_core::demand::Known;
+use fleetnode_core::pod::PodShape;
+
+use super::*;
+
+#[test]
+fn the_floor_is_bought_at_once_and_its_fall_leaves_desired_capacity_alone() {
+    let mut story = Story::new(Mode::Plugin, 0, 50);
+    story.scale(30, 10);
+    assert_eq!((story.desired(), story.min_size()), (10, 10));
+    story.wait(BOOT + 10);
+    story.scale(3, HOLD);
+    assert_eq!(story.min_size(), 10);
+    story.wait(10);
+    assert_eq!((story.desired(), story.min_size()), (10, 1));
+}
+
+#[test]
+fn a_raise_never_undoes_one_that_someone_else_made_since_the_refresh() {
+    let mut story = Story::new(Mode::Plugin, 0, 50);
+    story.sandbox.step(30);
+    story.plan();
+    story.edit(|group| group.desired = 14);
+    story.carry_out();
+    assert_eq!(story.desired(), 14);
+}
+
+#[test]
+fn the_same_plan_twice_or_after_a_restart_gives_the_same_size() {
+    let mut story = Story::new(Mode::Plugin, 0, 50);
+    story.scale(30, 10);
+    story.carry_out();
+    story.restart();
+    story.wait(20);
+    assert_eq!(story.desired(), 10);
+}
+
+#[test]
+fn after_a_restart_and_while_watches_are_stale_desired_capacity_is_the_min_size() {
+    let mut story = Story::new(Mode::Plugin, 1, 50);
+    story.edit(|group| group.desired = 7);
+    assert_eq!(story.min_size(), 7);
+    story.wait(HOLD);
+    assert_eq!(story.min_size(), 7);
+    story.wait(10);
+    assert_eq!(story.min_size(), 1);
+    story.watch = Box::new(|cluster| cluster.stale = true);
+    story.wait(10);
+    assert_eq!(story.min_size(), 7);
+}
+
+#[test]
+fn a_dry_run_writes_nothing_and_serves_the_operators_min() {
+    for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
+        let sandbox = Story::new(mode, 1, 50).sandbox;
+        sandbox.state.lock().document = None;
+        let mut story = Story::start(sandbox, mode, true);
+        let before = story.group();
+        story.scale(30, 60);
+        assert_eq!(story.ask(Request::Increase(1)), Err(Refusal::DryRun));
+        assert_eq!((story.group(), story.min_size()), (before, 1));
+        assert_eq!(story.sandbox.state.lock().document, None);
+    }
+}
+
+#[test]
+fn a_runaway_fleet_grows_by_one_step_each_boot_time() {
+    let mut story = Story::new(Mode::Plugin, 0, 1000);
+    story.scale(3000, BOOT);
+    assert_eq!((story.desired(), story.min_size()), (100, 100));
+    let plan = story.outlook.as_ref().unwrap().group_plan(&story.name).unwrap();
+    assert_eq!(plan.floor, 1000);
+    assert!(plan.reasons.last().unwrap().contains("--max-growth"));
+    story.wait(20);
+    assert_eq!(story.desired(), 200);
+    story.wait(BOOT + 10);
+    assert_eq!(story.desired(), 400);
+}
+
+#[test]
+fn a_schedule_is_exempt_from_the_limit_on_growth() {
+    let mut story = Story::new(Mode::Plugin, 0, 1000);
+    let (from, reason) = (Timestamp::UNIX_EPOCH, "an event".to_owned());
+    let event = Known { from, until: None, replicas: 1500, scheduled: true, reason };
+    story.watch = Box::new(move |cluster| cluster.fleets[0].known = vec![event.clone()]);
+    story.wait(10);
+    assert_eq!(story.desired(), 500);
+}
+
+/// Ten nodes are on their way for 30 replicas, and so many more pods of no fleet are pending.
+fn booting(more: usize, unmodelled: &[&str]) -> Story {
+    let mut story = Story::new(Mode::Plugin, 0, 50);
+    let unmodelled = unmodelled.iter().map(|&text| text.to_owned()).collect();
+    let shape = Arc::new(PodShape { unmodelled, ..PodShape::clone(&story.sandbox.demand.shape) });
+    story.scale(30, 10);
+    let pod = Pod { shape, unschedulable: true, ..Default::default() };
+    story.watch = Box::new(move |cluster| cluster.pending.extend(vec![pod.clone(); more]));
+    story.plan();
+    story
+}
+
+#[test]
+fn nodes_that_are_on_their_way_are_not_bought_twice() {
+    // From 1.36 it asks for all 10 again, and for 12 with the others; before, just for the 2.
+    for (more, delta, size) in [(0, 10, 10), (6, 12, 12), (6, 2, 12), (6, 1, 11)] {
+        let story = booting(more, &[]);
+        story.ask(Request::Increase(delta)).unwrap();
+        assert_eq!(story.desired(), size, "{more} more pods, delta {delta}");
+    }
+    let story = booting(6, &[]);
+    story.ask(Request::Increase(12)).unwrap();
+    story.ask(Request::Increase(12)).unwrap();
+    assert_eq!(story.desired(), 12);
+}
+
+#[test]
+fn at_any_other_time_all_of_the_delta_is_added() {
+    let story = booting(1, &["pod affinity"]);
+    story.ask(Request::Increase(5)).unwrap();
+    assert_eq!(story.desired(), 15);
+
+    let mut story = booting(0, &[]);
+    story.wait(BOOT + 10);
+    story.ask(Request::Increase(2)).unwrap();
+    story.wait(10);
+    story.ask(Request::Increase(2)).unwrap();
+    assert_eq!(story.desired(), 14);
+    assert!(matches!(story.ask(Request::Increase(37)), Err(Refusal::OutOfBounds(_))));
+    assert_eq!(story.desired(), 14);
+}

@@ -1,0 +1,138 @@
+//! Deletes, cancelled capacity, scale-in protection, and `standalone`'s own removals.
+
+use super::*;
+
+/// Four running nodes, of which the fleet fills two; the start's hold has passed.
+fn running(mode: Mode, min: u32) -> (Story, Vec<InstanceId>) {
+    let mut story = Story::new(mode, min, 50);
+    story.scale(12, BOOT + 20);
+    story.scale(6, 10);
+    let live = story.live();
+    (story, live)
+}
+
+#[test]
+fn a_second_delete_lowers_nothing() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.delete(&[live[0].clone(), live[0].clone()]).unwrap();
+    story.restart();
+    story.wait(10);
+    story.delete(&live[..1]).unwrap();
+    assert_eq!((story.desired(), story.live()), (3, live[1..].to_vec()));
+}
+
+#[test]
+fn a_bad_batch_is_refused_before_anything_is_terminated() {
+    let (story, live) = running(Mode::Plugin, 2);
+    let foreign = [live[0].clone(), "i-0123".into()];
+    assert!(matches!(story.delete(&foreign), Err(Refusal::Invalid(_))));
+    assert!(matches!(story.delete(&live[..3]), Err(Refusal::OutOfBounds(_))));
+    // The watches have not yet shown this session.
+    story.set_busy(&live[1], true);
+    assert!(matches!(story.delete(&live[..2]), Err(Refusal::Unsafe(why)) if why.contains("busy")));
+    assert_eq!((story.desired(), story.live()), (4, live));
+}
+
+#[test]
+fn nothing_is_deleted_while_the_cluster_is_unknown() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.watch = Box::new(|cluster| cluster.stale = true);
+    story.wait(10);
+    assert!(matches!(story.delete(&live[..1]), Err(Refusal::Unavailable(_))));
+    story.restart();
+    assert!(matches!(story.delete(&live[..1]), Err(Refusal::Unavailable(_))));
+    assert_eq!(story.live(), live);
+}
+
+#[test]
+fn a_dead_instance_is_replaced_and_not_bought_back_by_an_old_plan() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    let dead = story.group().instances[0].provider_id.clone();
+    story.watch = Box::new(move |cluster| cluster.nodes.retain(|node| node.provider_id != dead));
+    story.scale(12, 20 * 60);
+    let (desired, floor) = (story.desired(), story.min_size());
+    assert_eq!(desired, floor + 1);
+    story.delete(&live[..1]).unwrap();
+    story.carry_out();
+    assert_eq!(story.desired(), floor);
+}
+
+#[test]
+fn a_failed_launch_is_cancelled_with_the_running_instances_out_of_the_clouds_reach() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.sandbox.cloud.limit_capacity(&story.name, Some(6));
+    story.scale(30, 20);
+    assert_eq!((story.desired(), story.min_size(), story.protected()), (6, 6, live));
+    story.wait(80);
+    assert_eq!((story.desired(), story.protected()), (6, vec![]));
+}
+
+#[test]
+fn cluster_autoscalers_failed_launch_is_left_for_it_to_see() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.sandbox.cloud.limit_capacity(&story.name, Some(5));
+    story.ask(Request::Increase(4)).unwrap();
+    story.wait(120);
+    assert_eq!(story.desired(), 8);
+    // From 1.36 it gives up the whole increase, although one instance came.
+    story.ask(Request::Decrease(4)).unwrap();
+    assert_eq!((story.desired(), &story.live()[..4]), (5, &live[..]));
+    assert!(matches!(story.ask(Request::Decrease(1)), Err(Refusal::Unsafe(_))));
+
+    story.ask(Request::Increase(4)).unwrap();
+    story.wait(170);
+    assert_eq!(story.desired(), 5, "it never came back for its placeholders");
+}
+
+#[test]
+fn only_fleetnodes_own_protection_is_lifted_also_after_a_restart() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.edit(|group| group.instances[2].protected = true);
+    live[2..].iter().for_each(|id| story.set_busy(id, true));
+    story.wait(10);
+    assert_eq!(story.protected(), live[2..]);
+
+    story.restart();
+    live[2..].iter().for_each(|id| story.set_busy(id, false));
+    story.wait(HOLD);
+    assert_eq!(story.protected(), live[2..]);
+    story.wait(10);
+    assert_eq!(story.protected(), live[2..3]);
+}
+
+#[test]
+fn standalone_removes_empty_nodes_after_the_hold_and_keeps_the_annotated_one() {
+    let (mut story, live) = running(Mode::Standalone, 0);
+    story.watch = Box::new(|cluster| cluster.nodes[0].scale_down_disabled = true);
+    story.scale(0, HOLD - 10);
+    assert_eq!(story.live(), live);
+    story.wait(60);
+    assert_eq!((story.desired(), story.live()), (1, live[..1].to_vec()));
+}
+
+#[test]
+fn standalone_lifts_its_taint_when_demand_returns() {
+    let (mut story, live) = running(Mode::Standalone, 0);
+    let tainted = |story: &Story| {
+        story.sandbox.state.lock().machines.values().filter(|it| it.taint.is_some()).count()
+    };
+    story.wait(HOLD);
+    assert_eq!(tainted(&story), 2);
+    story.scale(12, 20);
+    assert_eq!((tainted(&story), story.sandbox.waiting(), story.live()), (0, 0, live));
+}
+
+#[test]
+fn standalone_replaces_an_instance_that_never_joins_even_at_max() {
+    for max in [1, 5] {
+        let mut story = Story::new(Mode::Standalone, 1, max);
+        let dead = story.group().instances.remove(0);
+        let (id, node) = (dead.id.clone(), dead.provider_id.clone());
+        story.watch = Box::new(move |cluster| cluster.nodes.retain(|it| it.provider_id != node));
+        story.wait(10 * 60);
+        assert!(story.live().contains(&id));
+        story.wait(10 * 60);
+        assert!(!story.live().contains(&id));
+        assert_eq!((story.desired(), story.live().len()), (1, 1));
+    }
+}
