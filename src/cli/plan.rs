@@ -1,10 +1,121 @@
-//! The `plan` command.
+//! The `plan` command: what `run` would do, from a cluster or from manifests.
 
+use std::path::PathBuf;
+
+use fleetnode_core::planner::{GroupPlan, Plan, Settings};
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::flags::{AheadFlags, CapFlags};
+use crate::cloud::{self, GroupFlags};
+use crate::cluster::{self, ClusterFlags, Watches};
+use crate::engine::{Tuning, plan_once};
 use crate::failure::Failure;
+use crate::manifests::Manifests;
+use crate::output::{self, Format, OutputFlags, plain};
+use crate::store::HomeFlags;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// Read these manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
+    #[arg(short = 'f', long = "filename", env = "FLEETNODE_FILENAME", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Plan for this time, such as 2031-03-08T18:00:00+01:00 [default: now]
+    #[arg(long, env = "FLEETNODE_AT", value_name = "RFC3339", value_parser = instant)]
+    at: Option<Timestamp>,
+    #[command(flatten)]
+    groups: GroupFlags,
+    #[command(flatten)]
+    ahead: AheadFlags,
+    #[command(flatten)]
+    cap: CapFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    home: HomeFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
 
-pub(super) async fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::Failed("plan is not built yet".to_owned()))
+fn instant(text: &str) -> Result<Timestamp, &'static str> {
+    let remedy = "write a date, a time and an offset, like 2031-03-08T17:00:00Z or 2031-03-08T18:00:00+01:00";
+    text.trim().parse().map_err(|_| remedy)
+}
+
+pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    args.groups.selection()?;
+    let plan = if args.files.is_empty() { live(&args).await? } else { from_files(&args).await? };
+    match args.output.output {
+        Format::Json => output::print_json(&plan),
+        Format::Table => output::print(&describe(&plan)),
+    }
+}
+
+impl Args {
+    fn tuning(&self) -> Tuning {
+        Tuning {
+            settings: Settings {
+                max_nodes_total: self.cap.max_nodes_total(),
+                ..Settings::default()
+            },
+            boot_time: self.ahead.boot_time,
+            forecast: self.ahead.forecast,
+            max_growth: None,
+        }
+    }
+}
+
+async fn from_files(args: &Args) -> Result<Plan, Failure> {
+    let manifests = Manifests::read(&args.files)?;
+    let groups = cloud::connect(&args.groups).await?.groups();
+    let at = args.at.unwrap_or_else(Timestamp::now);
+    Ok(plan_once(manifests.cluster(&groups, at), groups, args.tuning(), None, at).await)
+}
+
+async fn live(args: &Args) -> Result<Plan, Failure> {
+    let client = cluster::connect(&args.cluster).await?;
+    let stop = CancellationToken::new();
+    let _stop_watching = stop.drop_guard_ref();
+    let watches = Watches::start(client.clone(), stop.clone());
+    let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded())?;
+    let (groups, store) = (cloud.groups(), args.home.open(&client));
+    let at = args.at.unwrap_or_else(Timestamp::now);
+    Ok(plan_once(watches.cluster(&groups, at), groups, args.tuning(), Some(&store), at).await)
+}
+
+/// The table of groups, and below it the reasons and whatever else there is to say.
+fn describe(plan: &Plan) -> String {
+    let header = ["GROUP", "MIN", "MAX", "DESIRED", "FLOOR", "FLEETS"];
+    let mut sections = vec![output::table(&header, plan.groups.iter().flat_map(rows))];
+    for group in &plan.groups {
+        let warnings = group.warnings.iter().map(|warning| format!("warning: {warning}"));
+        sections
+            .extend(section(group.name.as_str(), group.reasons.iter().cloned().chain(warnings)));
+    }
+    let unplaced = plan.unplaced.iter();
+    let unplaced = unplaced.map(|it| format!("{} of {}: {}", it.replicas, it.fleet, it.reason));
+    sections.extend(section("Unplaced", unplaced));
+    sections.extend(section("Warnings", plan.warnings.iter().cloned()));
+    let next = plan.next_change.as_ref().map_or_else(
+        || "none".to_owned(),
+        |next| format!("{:.0} {}: {}", next.at, next.fleet, next.reason),
+    );
+    sections.extend(section("Next known change", [next].into_iter()));
+    sections.join("\n\n")
+}
+
+/// A group's row, and one more for each fleet after its first.
+fn rows(group: &GroupPlan) -> Vec<Vec<String>> {
+    let mut fleets =
+        group.fleets.iter().map(|share| format!("{} ({})", share.fleet, share.replicas));
+    let mut first = vec![group.name.to_string()];
+    first.extend([group.min, group.max, group.desired, group.floor].map(|count| count.to_string()));
+    let blanks = vec![String::new(); first.len()];
+    first.push(fleets.next().unwrap_or_else(|| "-".to_owned()));
+    [first].into_iter().chain(fleets.map(|fleet| [&blanks[..], &[fleet]].concat())).collect()
+}
+
+fn section(title: &str, lines: impl Iterator<Item = String>) -> Option<String> {
+    let body: String = lines.map(|line| format!("\n  {}", plain(&line))).collect();
+    (!body.is_empty()).then(|| format!("{}:{body}", plain(title)))
 }

@@ -105,8 +105,14 @@ impl Kind {
         KINDS.iter().find(|kind| kind.name == name && kind.group == group)
     }
 
+    /// The named API group in which a kind of this name is read.
+    pub(crate) fn usual_group(name: &str) -> Option<&'static str> {
+        let kind = KINDS.iter().find(|kind| kind.name == name && !kind.group.is_empty())?;
+        Some(&kind.group)
+    }
+
     /// The kind of a scaler's target, such as an Argo Rollout.
-    pub(super) fn of_target(target: &Target) -> Self {
+    pub(crate) fn of_target(target: &Target) -> Self {
         let kind =
             Self::new(Origin::Target, &target.api_version, &target.kind, Objects::workload_shelf);
         Self { plural: String::new(), ..kind }
@@ -137,10 +143,6 @@ impl Kind {
     /// Whether its objects point at workloads, whose kinds may need watches of their own.
     pub(super) fn has_targets(&self) -> bool {
         matches!(&*self.name, "HorizontalPodAutoscaler" | "ScaledObject" | "FleetScaler")
-    }
-
-    pub(crate) fn is_namespaced(&self) -> bool {
-        !matches!(&*self.name, "Node" | CRD)
     }
 
     pub(super) fn shelf<'a>(&self, objects: &'a mut Objects) -> &'a mut dyn Shelf {

@@ -7,6 +7,7 @@ use super::intern::Name;
 use super::objects::Objects;
 use super::slim::{Fleet, GameServer, ServerState};
 
+#[derive(Default)]
 pub(crate) struct Servers<'a> {
     by_fleet: FxHashMap<(&'a Name, &'a Name), Members<'a>>,
     /// The Ready and Allocated servers on each node.
@@ -22,7 +23,7 @@ struct Members<'a> {
 impl<'a> Servers<'a> {
     /// Goes through every game server once. Those that are on their way out are left out.
     pub(crate) fn new(objects: &'a Objects) -> Self {
-        let mut all = Self { by_fleet: FxHashMap::default(), loads: FxHashMap::default() };
+        let mut all = Self::default();
         let staying =
             |server: &&GameServer| !server.deleting && server.state != ServerState::Shutdown;
         for server in objects.game_servers.iter().map(|server| &**server).filter(staying) {

@@ -20,8 +20,8 @@ use crate::cluster::json::{Compiled, Share, Text, digest, parse, parse_part};
 use crate::cluster::labels::{Fingerprints, LabelSet};
 use crate::cluster::table::Slim;
 
-const SIDECAR: &str = "agones-gameserver-sidecar";
-const SIDECAR_CPU_MILLIS: i64 = 30;
+pub(crate) const SIDECAR: &str = "agones-gameserver-sidecar";
+pub(crate) const SIDECAR_CPU_MILLIS: i64 = 30;
 /// Ports 7000 to 8000.
 const PORTS_IN_RANGE: u32 = 1001;
 

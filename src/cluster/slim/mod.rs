@@ -13,7 +13,9 @@ mod priorities;
 mod shape;
 mod workload;
 
-pub(crate) use agones::{Fleet, FleetAutoscaler, GameServer, GameServerSet, ServerState};
+pub(crate) use agones::{
+    Fleet, FleetAutoscaler, GameServer, GameServerSet, SIDECAR, SIDECAR_CPU_MILLIS, ServerState,
+};
 pub(crate) use flagger::{Canary, Phase};
 pub(crate) use fleet_scaler::FleetScaler;
 pub(crate) use hpa::{Hpa, Metric};

@@ -1,0 +1,179 @@
+//! Deployments, StatefulSets, Rollouts and Canaries.
+
+use fleetnode_core::forecast::Level;
+
+use super::*;
+
+fn replica_set(owner: &Value, revision: u32) -> Value {
+    let name = format!("{}-r{revision}", owner["metadata"]["name"].as_str().unwrap());
+    let patch = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}});
+    let set = owned(with(owner.clone(), patch), owner);
+    annotated(set, "deployment.kubernetes.io/revision", &revision.to_string())
+}
+
+/// Ten pods of 1 CPU on three nodes, of a ReplicaSet of `owner`.
+fn running(owner: &Value) -> World {
+    let set = replica_set(owner, 1);
+    let pods: Vec<_> =
+        (0..10).map(|at| owned(pod("web", at, "1", &format!("n{}", at / 4)), &set)).collect();
+    World::of(pods.into_iter().chain(["n0", "n1", "n2"].map(node)).chain([set, owner.clone()]))
+}
+
+#[test]
+fn a_plain_workload_is_followed_only_if_it_opts_in() {
+    let web = deployment("web", 20, "1");
+    let mut world = running(&web);
+    assert_eq!((world.now().fleets.len(), world.count(Role::Other), world.floor()), (0, 10, 3));
+    world.put(&followed(web.clone()));
+    assert_eq!((world.count(Role::Replica), world.floor()), (10, 5));
+
+    world.put(&hpa("web", 1, 50));
+    world.put(&annotated(web, "fleetnode.dev/follow", "false"));
+    assert!(world.now().fleets.is_empty() && world.now().problems.is_empty());
+}
+
+#[test]
+fn a_rollout_surges_by_its_strategy() {
+    let web = followed(deployment("web", 10, "1"));
+    let mut world = running(&web);
+    assert_eq!((world.demand("web").surge, world.floor()), (0, 3));
+    world.put(&replica_set(&web, 2));
+    assert_eq!((world.count(Role::Outgoing), world.floor()), (10, 4));
+    for (spec, surge) in [
+        (json!({}), 3),
+        (json!({"strategy": {"rollingUpdate": {"maxSurge": 7}}}), 7),
+        (json!({"strategy": {"rollingUpdate": {"maxSurge": "200%"}}}), 10),
+        (json!({"strategy": {"type": "Recreate"}}), 0),
+        (json!({"paused": true}), 0),
+    ] {
+        world.put(&with(web.clone(), json!({"spec": spec})));
+        assert_eq!(world.demand("web").surge, surge, "{spec}");
+    }
+}
+
+#[test]
+fn the_size_is_a_running_pods_until_the_template_changes() {
+    let web = followed(deployment("web", 10, "900m"));
+    let mut world = running(&web);
+    assert_eq!(world.demand("web").shape.requests.cpu, 1000, "with the injected sidecar");
+    world.put(&followed(deployment("web", 10, "2")));
+    assert_eq!((world.demand("web").shape.requests.cpu, world.count(Role::Outgoing)), (2000, 10));
+}
+
+#[test]
+fn a_rollout_shows_in_the_status_when_no_pod_is_in_sight() {
+    let status = json!({"status": {"replicas": 12, "updatedReplicas": 4}});
+    let world = World::of([with(followed(deployment("web", 10, "1")), status)]);
+    assert_eq!(known(&world.demand("web")), [13]);
+}
+
+#[test]
+fn a_stateful_set_rolls_without_surge() {
+    let patch = json!({"kind": "StatefulSet", "status": {"updateRevision": "db-new"}});
+    let db = with(followed(deployment("db", 2, "1")), patch);
+    let revised = |at, revision| {
+        let labels = json!({"metadata": {"labels": {"controller-revision-hash": revision}}});
+        with(owned(pod("db", at, "1", "n0"), &db), labels)
+    };
+    let world = World::of([revised(0, "db-old"), revised(1, "db-new"), node("n0"), db.clone()]);
+    assert_eq!((world.count(Role::Outgoing), world.count(Role::Replica)), (1, 1));
+    assert_eq!(world.demand("db").surge, 0);
+}
+
+#[test]
+fn an_argo_rollout_may_borrow_its_template() {
+    let kind = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"});
+    let blue_green = json!({"spec": {"strategy": {"blueGreen": {}}}});
+    let rollout = with(with(deployment("web", 10, "1"), kind.clone()), blue_green);
+    let mut world = running(&rollout);
+    world.put(&with(hpa("web", 1, 50), json!({"spec": {"scaleTargetRef": kind}})));
+    assert_eq!((world.count(Role::Replica), world.objects.target_kinds().len()), (10, 1));
+
+    world.put(&deployment("base", 0, "2"));
+    world.put(&with(rollout, json!({"spec": {"template": null, "workloadRef": {"name": "base"}}})));
+    let demand = world.demand("web");
+    assert_eq!(
+        (&*demand.fleet.kind, demand.shape.requests.cpu, demand.surge),
+        ("Rollout", 2000, 10)
+    );
+}
+
+#[test]
+fn a_job_with_a_deployments_labels_is_not_one_of_its_replicas() {
+    let migration =
+        owned(pod("web", 0, "3", "n0"), &object("batch/v1", "Job", "migrate", json!({})));
+    let orphan = pod("web", 1, "1", "n0");
+    let world = World::of([followed(deployment("web", 2, "1")), migration, orphan, node("n0")]);
+    assert_eq!((world.count(Role::Replica), world.count(Role::Other)), (1, 1));
+}
+
+fn canary(status: Value) -> Value {
+    let analysis = json!({"interval": "1m", "stepWeight": 10, "maxWeight": 50});
+    let spec = json!({"targetRef": {"name": "web"}, "analysis": analysis});
+    with(object("flagger.app/v1beta1", "Canary", "web", spec), json!({"status": status}))
+}
+
+#[test]
+fn a_canary_peaks_at_twice_the_replicas_and_the_surge() {
+    let mut world = World::of([deployment("web", 0, "1"), deployment("web-primary", 16, "1")]);
+    let early = json!({"phase": "Progressing", "canaryWeight": 10, "lastTransitionTime": NOW});
+    let late = with(early.clone(), json!({"canaryWeight": 40}));
+    let phase = |phase| json!({"phase": phase});
+    for (status, floor) in [
+        (phase("Initialized"), 4),
+        (phase("Waiting"), 4),
+        (early, 8),
+        (late, 9),
+        (phase("WaitingPromotion"), 9),
+        (phase("Promoting"), 9),
+        (phase("Finalising"), 4),
+        (phase("Succeeded"), 4),
+        (phase("Failed"), 4),
+    ] {
+        world.put(&canary(status.clone()));
+        assert_eq!(world.floor(), floor, "{status}");
+    }
+}
+
+#[test]
+fn a_canary_with_a_scaler_starts_at_its_minimum_and_each_pod_counts_once() {
+    let scaler =
+        json!({"spec": {"autoscalerRef": {"kind": "HorizontalPodAutoscaler", "name": "web"}}});
+    let world = World::of([
+        annotated(deployment("web", 0, "1"), "fleetnode.dev/groups", "games"),
+        deployment("web-primary", 16, "1"),
+        hpa("web", 3, 50),
+        hpa("web-primary", 3, 50),
+        with(canary(json!({"phase": "Progressing"})), scaler),
+    ]);
+    let (second, primary) = (world.demand("web"), world.demand("web-primary"));
+    assert_eq!((world.now().fleets.len(), second.replicas, primary.replicas), (2, 3, 16));
+    assert_eq!((second.forecast_level, primary.groups), (Some(Level::Off), vec!["games".into()]));
+}
+
+#[test]
+fn a_canary_in_files_has_no_primary_yet() {
+    let mut world = World::of([deployment("web", 16, "1"), canary(json!({}))]);
+    world.from_files = true;
+    assert_eq!(world.floor(), 4);
+    world.put(&canary(json!({"phase": "Promoting"})));
+    assert_eq!(world.floor(), 9);
+}
+
+#[test]
+fn priorities_come_from_the_expanders_config_map() {
+    let expander = |namespace: &str, text: &str| {
+        let map = object("v1", "ConfigMap", "cluster-autoscaler-priority-expander", json!({}));
+        with(map, json!({"metadata": {"namespace": namespace}, "data": {"priorities": text}}))
+    };
+    let mut world = World::of([expander("autoscaler", "10:\n- .*\n50:\n- ame\n90:\n- ^spot")]);
+    assert_eq!(world.now().priorities, [("games".into(), 50)]);
+    world.put(&expander("tenant", "99: [games]"));
+    assert_eq!((world.now().priorities.len(), world.now().problems.len()), (0, 1));
+    world.put(&expander("kube-system", "7: [games]"));
+    world.put(&expander("kube-system", "8: ['(']"));
+    assert_eq!(world.now().priorities, [("games".into(), 7)]);
+    assert!(
+        world.now().problems[0].contains("data.priorities.8: \"(\" is not a regular expression")
+    );
+}
