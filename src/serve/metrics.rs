@@ -178,6 +178,6 @@ impl Scrape {
         let rows = outlook.forecast_errors.iter().map(|(fleet, error)| {
             (vec![("fleet", fleet.to_string()), ("kind", fleet.kind.clone())], *error)
         });
-        self.gauges("forecast_error_replicas", "The forecast's recent error", rows);
+        self.gauges("forecast_error_ratio", "How far the fleet lately outran its trend", rows);
     }
 }

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use reqwest::{Certificate, Method};
 use serde_json::{Value, json};
 
-const KINDS: [(&str, &str); 16] = [
-    ("v1", "Node Pod Namespace ConfigMap Secret Service ServiceAccount Event ResourceQuota"),
+const KINDS: [(&str, &str); 17] = [
+    ("v1", "ResourceQuota LimitRange"),
+    ("v1", "Node Pod Namespace ConfigMap Secret Service ServiceAccount Event"),
     ("apps/v1", "Deployment StatefulSet DaemonSet ReplicaSet"),
     ("batch/v1", "Job"),
     ("autoscaling/v2", "HorizontalPodAutoscaler"),

@@ -17,6 +17,7 @@ const USERS: &str = "admin,admin,1,system:masters\nnobody,nobody,2\n";
 pub(crate) struct Kube {
     api: Api,
     address: SocketAddr,
+    etcd_port: u16,
     /// The token that fleetnode runs with.
     token: String,
     /// Dropped before the folder that they write in.
@@ -27,6 +28,11 @@ pub(crate) struct Kube {
 impl Kube {
     /// Starts a control plane with these CRDs.
     pub(crate) async fn start(crds: &[Crds]) -> Self {
+        Self::start_with(crds, "").await
+    }
+
+    /// The same, with more flags for kube-apiserver.
+    pub(crate) async fn start_with(crds: &[Crds], flags: &str) -> Self {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
         let authority = Authority::new();
         let identity = authority.server();
@@ -43,10 +49,10 @@ impl Kube {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let api = Api::new(format!("https://{address}"), &authority.pem(), "admin");
-        let mut kube = Self { api, address, token: "admin".into(), servers: Vec::new(), folder };
-        let etcd = kube.start_etcd();
-        kube.wait_for_etcd(etcd).await;
-        kube.start_api_server(etcd);
+        let (etcd_port, token) = (free_port(), "admin".to_owned());
+        let mut kube = Self { api, address, etcd_port, token, servers: Vec::new(), folder };
+        kube.start_etcd().await;
+        kube.start_api_server(flags);
         kube.wait_for("/readyz").await;
         kube.wait_for("/api/v1/namespaces/default").await;
         kube.install(crds).await;
@@ -60,8 +66,12 @@ impl Kube {
         self.servers.push(Process::spawn(command.current_dir(self.folder.path())));
     }
 
-    fn start_etcd(&mut self) -> u16 {
-        let (port, peer) = (free_port(), format!("http://127.0.0.1:{}", free_port()));
+    pub(crate) fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.etcd_port)
+    }
+
+    async fn start_etcd(&mut self) {
+        let (port, peer) = (self.etcd_port, format!("http://127.0.0.1:{}", free_port()));
         let flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000
              --heartbeat-interval=20 --election-timeout=100
@@ -71,10 +81,6 @@ impl Kube {
              --initial-cluster=default={peer}"
         );
         self.spawn("etcd", &flags);
-        port
-    }
-
-    async fn wait_for_etcd(&self, port: u16) {
         eventually("etcd", async || {
             self.servers.iter().for_each(Process::assert_running);
             tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()
@@ -82,16 +88,17 @@ impl Kube {
         .await;
     }
 
-    fn start_api_server(&mut self, etcd: u16) {
+    fn start_api_server(&mut self, more: &str) {
+        let etcd = self.etcd_url();
         let flags = format!(
-            "--etcd-servers=http://127.0.0.1:{etcd} --service-cluster-ip-range=10.96.0.0/24
+            "--etcd-servers={etcd} --service-cluster-ip-range=10.96.0.0/24
              --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={}
              --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
              --service-account-issuer=https://127.0.0.1 --authorization-mode=RBAC
              --endpoint-reconciler-type=none
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
-             --enable-priority-and-fairness=false --profiling=false",
+             --enable-priority-and-fairness=false --profiling=false {more}",
             self.address.port()
         );
         self.spawn("kube-apiserver", &flags);

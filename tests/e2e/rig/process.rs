@@ -119,10 +119,11 @@ pub(crate) fn background() -> &'static Runtime {
 }
 
 /// A program that `scripts/tools` installs: `etcd`, `kube-apiserver`, `kube-scheduler`,
-/// `kube-controller-manager`, `helm`, `moto_server` or `chromium`.
+/// `kube-controller-manager`, `helm`, `prometheus`, `actionlint`, `moto_server` or `chromium`.
 pub(crate) fn tool(name: &str) -> PathBuf {
     let tools = from_env("FLEETNODE_TOOLS").unwrap_or_else(|| root().join(".tools"));
-    let own = ["kubernetes", "helpers", "moto", "chromium"].map(|set| tools.join(set).join("bin"));
+    let own = ["kubernetes", "helpers", "checkers", "moto", "chromium"];
+    let own = own.map(|set| tools.join(set).join("bin"));
     from_env("KUBEBUILDER_ASSETS")
         .into_iter()
         .chain(own)
