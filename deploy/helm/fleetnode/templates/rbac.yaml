@@ -1,0 +1,96 @@
+{{- $name := include "fleetnode.name" . -}}
+{{- $writes := not .Values.dryRun -}}
+{{- if .Values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "fleetnode.serviceAccount" . | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "fleetnode.labels" . | nindent 4 }}
+  {{- $annotations := deepCopy .Values.serviceAccount.annotations }}
+  {{- with .Values.aws.roleArn }}
+  {{- $_ := set $annotations "eks.amazonaws.com/role-arn" . }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+automountServiceAccountToken: false
+{{- end }}
+{{- if .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "fleetnode.clusterMetadata" . | nindent 2 }}
+rules:
+  # What a plan is made from.
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  - {apiGroups: [agones.dev], resources: [fleets, gameserversets, gameservers], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [get, list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [get, list, watch]}
+  - {apiGroups: [flagger.app], resources: [canaries], verbs: [get, list, watch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
+  - {apiGroups: [fleetnode.dev], resources: [fleetscalers], verbs: [get, list, watch]}
+  {{- range .Values.rbac.extraTargets }}
+  - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
+  {{- end }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [get, list, watch]}
+  {{- if $writes }}
+  # Events go on the fleet that caused a change.
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  {{- end }}
+  {{- if and $writes (eq .Values.mode "standalone") }}
+  # A node is tainted before it is removed.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  {{- end }}
+  {{- if and $writes .Values.fleetScalers.enabled }}
+  # The FleetScaler controller.
+  - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch, update]}
+  - {apiGroups: [agones.dev], resources: [fleets/scale], verbs: [get, patch, update]}
+  - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch, update]}
+  {{- range .Values.rbac.extraTargets }}
+  - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}/scale], verbs: [get, patch, update]}
+  {{- end }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [create, patch, update, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, update, delete]}
+  - {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "fleetnode.clusterMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fleetnode.clusterName" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "fleetnode.serviceAccount" . | quote }}, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "fleetnode.metadata" (list . "") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-groups, {{ $name }}-learned], verbs: [get{{ if $writes }}, create, patch{{ end }}]}
+  {{- if $writes }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $name }}], verbs: [get, list, watch, update]}
+  # A plain create has no name yet when it is authorized.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "fleetnode.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "fleetnode.serviceAccount" . | quote }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
