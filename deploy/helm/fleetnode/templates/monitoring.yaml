@@ -22,7 +22,12 @@ metadata:
 spec:
   {{- $own := printf "job=%q, namespace=%q" $name $.Release.Namespace }}
   {{- $rules := $.Files.Get "files/alerts.yaml" | replace "job=\"fleetnode\"" $own | fromYaml }}
-  {{- toYaml $rules | nindent 2 }}
+  groups:
+    {{- range $rules.groups }}
+    {{- if or (ne .name "fleetnode-plugin") (and (include "fleetnode.grpc" $) (not $.Values.dryRun)) }}
+    {{- toYaml (list .) | nindent 4 }}
+    {{- end }}
+    {{- end }}
 {{- end }}
 {{- if .dashboard }}
 ---
