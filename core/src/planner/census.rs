@@ -15,6 +15,8 @@ pub(super) struct Headcount<'a> {
     pub(super) running: u64,
     /// Replicas that exist and have none.
     pub(super) pending: u64,
+    /// Whether the scheduler has found no node for one of those.
+    pub(super) unschedulable: bool,
     /// Pods of an old template that have a node.
     pub(super) outgoing: u64,
     /// How many new pods fit in the room that the outgoing ones will leave.
@@ -63,6 +65,7 @@ pub(super) fn census<'a>(
     for pod in cluster.pending.iter().filter(|pod| pod.role == Role::Replica) {
         if let Some(heads) = pod.fleet.and_then(|at| census.heads.get_mut(at as usize)) {
             heads.pending += 1;
+            heads.unschedulable |= pod.unschedulable;
         }
     }
     census.heads

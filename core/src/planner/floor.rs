@@ -50,7 +50,7 @@ pub(super) fn figures<'a>(
         floor = floor.max(memory.floor.into()).min(max);
     }
     *budget -= target.saturating_sub(paid_for).min(*budget);
-    memory.floor = narrow(floor);
+    (memory.floor, memory.stood_on) = (narrow(floor), pool.standing.used());
     Figures { packed, placed, needed, held, floor, target: target.max(floor) }
 }
 

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::backoff::Backoff;
 use super::hold::Hold;
 use super::model::LastNode;
+use super::place::Openings;
 use super::stall::Stall;
 use super::wants::Owner;
 use crate::cloud::{GroupName, InstanceId};
@@ -22,6 +23,8 @@ pub struct Memory {
     /// In the order of their names.
     pub(super) groups: Vec<(GroupName, GroupMemory)>,
     pub(super) stalls: FxHashMap<Owner, Stall>,
+    /// It knows groups by their place in `groups`.
+    pub(super) openings: Openings,
     pub(super) stale_since: Option<Timestamp>,
 }
 
@@ -29,6 +32,7 @@ pub struct Memory {
 #[derive(Debug, Clone, Default)]
 pub(super) struct GroupMemory {
     pub(super) floor: u32,
+    pub(super) stood_on: u64,
     /// The hold on the nodes that take pods.
     pub(super) open: Hold,
     /// The hold on those together with the nodes that only keep the pods they have.
@@ -57,6 +61,7 @@ impl Memory {
             groups.entry(name).or_default().last_node.shape.get_or_insert(shape);
         }
         self.groups.extend(groups);
+        self.openings.clear();
     }
 
     /// Makes `groups` line up with these names, which are in order.
@@ -64,6 +69,7 @@ impl Memory {
         if self.groups.iter().map(|(name, _)| name).eq(names.clone()) {
             return;
         }
+        self.openings.clear();
         let mut old: BTreeMap<_, _> = self.groups.drain(..).collect();
         self.groups.extend(names.map(|name| (name.clone(), old.remove(name).unwrap_or_default())));
     }

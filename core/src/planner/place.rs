@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::bins::Filled;
 use super::pool::Pool;
 use super::spread::{Zone, spread};
-use super::wants::{Tier, Want};
+use super::wants::{Owner, Tier, Want};
 use crate::pod::PodShape;
 
 /// Where room is looked for, in turn.
@@ -14,6 +16,9 @@ use crate::pod::PodShape;
 enum Step {
     /// Nodes that are needed anyway.
     Shared,
+    /// As many empty nodes as the last plan gave this want here. Otherwise one with a choice
+    /// would move to nodes bought for one without, which would then be bought again.
+    Again(u64),
     /// Empty nodes that exist, are on their way, or that the last plan asked for. The scheduler
     /// would use them whatever their group's rank, and it keeps spilled demand from flapping back.
     Spare,
@@ -21,16 +26,36 @@ enum Step {
     New,
 }
 
+/// The empty nodes that wants with a choice were given, as pools and counts in the order of taking.
+///
+/// The key's last part is the first choice: it tells the zones of a spread apart, and makes a
+/// want whose preference has changed start afresh.
+pub(super) type Openings = FxHashMap<(Owner, Tier, usize), Vec<(usize, u64)>>;
+
+/// Places all wants, buying at most `budget` nodes. Answers what is left of that.
+pub(super) fn place<'a>(
+    wants: &mut [Want<'a>],
+    pools: &mut [Pool<'a>],
+    budget: u64,
+    openings: &mut Openings,
+) -> u64 {
+    let mut placer = Placer { pools, budget, earlier: std::mem::take(openings), opened: openings };
+    placer.place_all(wants);
+    placer.budget
+}
+
 /// The pools while demand is placed on them.
-pub(super) struct Placer<'p, 'a> {
-    pub(super) pools: &'p mut [Pool<'a>],
+struct Placer<'p, 'a> {
+    pools: &'p mut [Pool<'a>],
     /// How many more nodes the cluster may get.
-    pub(super) budget: u64,
+    budget: u64,
+    earlier: Openings,
+    opened: &'p mut Openings,
 }
 
 impl<'a> Placer<'_, 'a> {
     /// Places the surest demand first, so that the forecast never takes the last node from it.
-    pub(super) fn place_all(&mut self, wants: &mut [Want<'a>]) {
+    fn place_all(&mut self, wants: &mut [Want<'a>]) {
         let mut order: Vec<_> =
             (0..wants.len()).filter(|at| wants[*at].coming.up_to(Tier::Forecast) > 0).collect();
         // Those with the fewest choices go first, lest others take the only room that they can use.
@@ -109,20 +134,39 @@ impl<'a> Placer<'_, 'a> {
         choices: &[usize],
         count: u64,
     ) -> u64 {
-        let mut placed = 0;
-        for step in [Step::Shared, Step::Spare, Step::New] {
-            for &choice in choices {
-                if placed == count {
-                    return placed;
-                }
-                let filled = self.fill(choice, step, want.shape, count - placed);
-                if filled.pods > 0 {
-                    placed += filled.pods;
-                    self.pools[choice].share(at).coming[tier] += filled.pods;
-                    want.with_room += if tier == Tier::Decided { filled.ready } else { 0 };
-                }
+        let needs_empty = want.needs_empty && tier == Tier::Decided;
+        let key = (choices.len() > 1).then(|| (want.owner(), tier, choices[0]));
+        let earlier = key.as_ref().and_then(|key| self.earlier.remove(key)).unwrap_or_default();
+        let again = earlier.iter().filter(|(choice, _)| choices.contains(choice));
+        let each = |step| choices.iter().map(move |choice| (*choice, step));
+        let steps = (each(Step::Shared).filter(|_| !needs_empty))
+            .chain(again.map(|(choice, nodes)| (*choice, Step::Again(*nodes))))
+            .chain(each(Step::Spare))
+            .chain(each(Step::New));
+
+        let (mut placed, mut opened) = (0, Vec::new());
+        for (choice, step) in steps {
+            if placed == count {
+                break;
+            }
+            let before = self.pools[choice].standing.used();
+            let filled = self.fill(choice, step, want.shape, count - placed);
+            if filled.pods == 0 {
+                continue;
+            }
+            placed += filled.pods;
+            self.pools[choice].share(at).coming[tier] += filled.pods;
+            // A new node may not help either, so patience runs while it boots: else each one
+            // that other pods move into would buy the next, for ever.
+            let with_room = if needs_empty { filled.pods } else { filled.ready };
+            want.with_room += if tier == Tier::Decided { with_room } else { 0 };
+            match (self.pools[choice].standing.used() - before, opened.last_mut()) {
+                (nodes, _) if nodes == 0 || key.is_none() => {}
+                (nodes, Some((last, sum))) if *last == choice => *sum += nodes,
+                (nodes, _) => opened.push((choice, nodes)),
             }
         }
+        self.opened.extend(key.filter(|_| !opened.is_empty()).map(|key| (key, opened)));
         placed
     }
 
@@ -141,6 +185,9 @@ impl<'a> Placer<'_, 'a> {
         let pool = &mut self.pools[at];
         let most = match step {
             Step::Shared => return pool.standing.fill(pod, count),
+            Step::Again(nodes) => {
+                (pool.standing.used() + nodes).min(pool.survey.stood_on).min(pool.limit)
+            }
             Step::Spare => pool.owned.max(pool.survey.promised).min(pool.limit),
             Step::New => pool.limit,
         };

@@ -12,7 +12,7 @@ use super::floor::{Figures, figures, narrow};
 use super::members::Roster;
 use super::memory::{GroupMemory, Memory};
 use super::notices::{group_warnings, unplaced, warnings};
-use super::place::Placer;
+use super::place::place;
 use super::plan::{FleetShare, GroupPlan, NextChange, Plan};
 use super::pool::{Pool, pools};
 use super::reasons::reasons;
@@ -40,13 +40,15 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: Timestamp) -> (Plan, M
     let mut wants: Vec<_> = fleets.map(|(demand, heads)| Want::fleet(demand, heads)).collect();
     if snapshot.settings.buy_for_unschedulable {
         wants.extend(strays(cluster, &wants));
+        for want in wants.iter_mut().filter(|want| want.heads.unschedulable) {
+            want.needs_empty = !want.shape.unmodelled.is_empty();
+        }
     }
 
     let chooser = Chooser::new(&pools, &cluster.priorities);
     let next_change = count_demand(&mut wants, &pools, &chooser, &mut memory.stalls, clock);
-    let mut placer = Placer { budget: budget(snapshot, &roster, &surveys), pools: &mut pools };
-    placer.place_all(&mut wants);
-    let mut budget = placer.budget;
+    let budget = budget(snapshot, &roster, &surveys);
+    let mut budget = place(&mut wants, &mut pools, budget, &mut memory.openings);
     watch_stalls(&wants, &mut memory.stalls, clock);
 
     let groups = pools.iter_mut().zip(&mut memory.groups).map(|(pool, (_, memory))| {

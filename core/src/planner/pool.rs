@@ -175,7 +175,8 @@ impl<'a> Pool<'a> {
         let (_, fresh) = self.fresh.as_ref().filter(|_| self.firm > occupied)?;
         // Wants were placed the most constrained first, which need not be the tightest order.
         let mut pods = self.coming(wants, Tier::Known);
-        let tight = (pods.len() > 1)
+        let free_to_move = !self.shares.iter().any(|share| wants[share.want].needs_empty);
+        let tight = (pods.len() > 1 && free_to_move)
             .then(|| bins(self.hosts.iter().map(Host::run)).pack(&mut pods, fresh))
             .flatten();
         Some(tight.map_or(self.firm, |tight| tight.min(self.firm))).filter(|all| *all > occupied)

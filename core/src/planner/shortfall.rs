@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::Snapshot;
 use super::bins::{Bins, Run};
 use super::choice::find;
@@ -10,7 +12,7 @@ use super::floor::narrow;
 use super::members::{Roster, State};
 use super::memory::Memory;
 use super::plan::Plan;
-use super::pool::{Pool, ShapeCounts, pools};
+use super::pool::{Host, Pool, ShapeCounts, pools};
 use super::survey::survey;
 use crate::cloud::GroupName;
 use crate::cluster::{Node, Role};
@@ -59,9 +61,10 @@ pub fn shortfall(
     pods.sort_by_cached_key(|&(pod, _)| (pools[asked].takes(pod), std::cmp::Reverse(pod)));
 
     for (at, pool) in pools.iter().enumerate() {
-        let planned = plan.groups.iter().find(|it| it.name == pool.survey.group.name);
-        let coming = planned.map_or(0, |it| it.coming.into()).min(pool.survey.coming());
-        let mut room = arriving(pool, if at == asked { 0 } else { coming }, plan);
+        let planned = plan.groups.binary_search_by_key(&&pool.survey.group.name, |it| &it.name);
+        let coming =
+            planned.map_or(0, |at| plan.groups[at].coming.into()).min(pool.survey.coming());
+        let mut room = arriving(pool, if at == asked { 0 } else { coming }, plan.at);
         for (pod, count) in pods.iter_mut().filter(|(pod, count)| *count > 0 && pool.takes(pod)) {
             *count -= room.fill(pod, *count).pods;
         }
@@ -72,16 +75,24 @@ pub fn shortfall(
     Some(narrow(nodes).saturating_sub(on_their_way))
 }
 
-/// The room that the scheduler has yet to see: `coming` new nodes, and those just ready.
-fn arriving<'a>(pool: &Pool<'a>, coming: u64, plan: &Plan) -> Bins<'a> {
-    let is_new = |node: &Node| node.ready && elapsed(node.ready_changed, plan.at) < NOTICE_TIME;
+/// The room that the scheduler has yet to see: `coming` new nodes, and those only just of use.
+fn arriving<'a>(pool: &Pool<'a>, coming: u64, now: Timestamp) -> Bins<'a> {
     let mut bins = Bins::default();
-    let hosts = pool.hosts.iter().filter(|host| is_new(host.node)).map(|host| host.run());
-    hosts.filter(|run| run.ready).for_each(|run| bins.push(run));
+    let Some((model, (_, fresh))) = pool.survey.model.as_ref().zip(pool.fresh.as_ref()) else {
+        return bins;
+    };
+    let is_new = |node: &Node, young: bool| {
+        let unreported = |(name, _)| node.shape.allocatable.get(name) == 0;
+        elapsed(node.ready_changed, now) < NOTICE_TIME
+            || (young && model.shape.allocatable.others().any(unreported))
+    };
+    let hosts = pool.hosts.iter().filter(|host| is_new(host.node, host.traits.expected.is_some()));
+    hosts.map(Host::run).filter(|run| run.ready).for_each(|run| bins.push(run));
     let empty = pool.survey.count(|member| {
-        member.state == State::Ready && !member.occupied && member.node.is_some_and(is_new)
+        let new = member.node.is_some_and(|node| is_new(node, member.young));
+        new && member.state == State::Ready && !member.occupied
     });
-    if let Some((_, fresh)) = pool.fresh.as_ref().filter(|_| coming + empty > 0) {
+    if coming + empty > 0 {
         bins.push(Run::empty(fresh, coming + empty, false));
     }
     bins

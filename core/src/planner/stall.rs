@@ -1,5 +1,6 @@
 //! Replicas that have had room for a long time and still do not run.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use crate::time::after;
 
 /// How long replicas may have room without running before they stop counting.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// The most arrivals of room that are timed apart.
+const STEPS: usize = 32;
 
 /// Where a fleet stands at one plan.
 #[derive(Debug, Clone, Copy)]
@@ -26,8 +29,10 @@ pub(super) struct Progress {
 #[derive(Debug, Clone)]
 pub(super) struct Stall {
     shape: Arc<PodShape>,
-    watched: Option<(Gap, Timestamp)>,
+    /// Nodes arrive one by one: each entry reaches higher than the one before, and is younger.
+    watched: VecDeque<(Gap, Timestamp)>,
     given_up: Option<Gap>,
+    created: u64,
 }
 
 /// Numbering a fleet's replicas from 1, those above `running` up to `top`.
@@ -45,17 +50,18 @@ struct Gap {
 
 impl Stall {
     pub(super) fn new(shape: &Arc<PodShape>) -> Self {
-        Self { shape: Arc::clone(shape), watched: None, given_up: None }
+        Self { shape: Arc::clone(shape), watched: VecDeque::new(), given_up: None, created: 0 }
     }
 
     /// How many decided replicas no longer count.
     pub(super) fn stuck(&mut self, shape: &Arc<PodShape>, at: Progress, clock: &mut Clock) -> u64 {
-        if self.shape != *shape {
+        // Pods of no fleet never count as running; their progress is that fewer are waiting.
+        if self.shape != *shape || (at.running == 0 && at.created < self.created) {
             *self = Self::new(shape);
         }
-        self.watched.take_if(|(gap, _)| at.running >= gap.top);
-        if let Some((gap, _)) =
-            self.watched.take_if(|(_, since)| clock.witnessed(after(*since, PATIENCE)))
+        self.watched.retain(|(gap, _)| at.running < gap.top);
+        while let Some((gap, _)) =
+            self.watched.pop_front_if(|(_, since)| clock.witnessed(after(*since, PATIENCE)))
         {
             self.given_up = Some(gap);
         }
@@ -64,23 +70,34 @@ impl Stall {
             gap.top = gap.top.min(at.decided);
             at.running > gap.running || at.created > gap.created || gap.top <= gap.running
         });
-        self.given_up.map_or(0, |gap| gap.top - gap.running)
+        self.count()
     }
 
     /// Notes how many of the replicas that still count have room on a ready node.
     pub(super) fn watch(&mut self, at: Progress, with_room: u64, clock: &mut Clock) {
-        let stuck = self.given_up.map_or(0, |gap| gap.top - gap.running);
-        let now =
-            Gap { top: at.running + stuck + with_room, running: at.running, created: at.created };
-        let lasting = self.watched.map(|(gap, since)| {
-            let (running, created) = (gap.running.max(now.running), gap.created.max(now.created));
-            (Gap { top: gap.top.min(now.top), running, created }, since)
+        let stuck = self.count();
+        let Progress { running, created, .. } = at;
+        let top = running + stuck + with_room;
+        let mut below = 0;
+        self.watched.retain_mut(|(gap, _)| {
+            gap.top = gap.top.min(top);
+            gap.running = gap.running.max(running);
+            gap.created = gap.created.max(created);
+            let adds = gap.top > below.max(gap.running + stuck);
+            below = if adds { gap.top } else { below };
+            adds
         });
-        self.watched = lasting
-            .filter(|(gap, _)| gap.top > gap.running + stuck)
-            .or((with_room > 0).then_some((now, clock.now)));
-        if let Some((_, since)) = self.watched {
-            clock.reached(after(since, PATIENCE));
+        if with_room > 0 && top > below {
+            self.watched.truncate(STEPS - 1);
+            self.watched.push_back((Gap { top, running, created }, clock.now));
         }
+        if let Some((_, since)) = self.watched.front() {
+            clock.reached(after(*since, PATIENCE));
+        }
+        self.created = created;
+    }
+
+    fn count(&self) -> u64 {
+        self.given_up.map_or(0, |gap| gap.top - gap.running)
     }
 }

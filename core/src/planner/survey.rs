@@ -27,6 +27,8 @@ pub(super) struct Survey<'a> {
     pub(super) above: u64,
     /// The open nodes that the last plan asked for.
     pub(super) promised: u64,
+    /// The nodes that the last plan placed demand on, before it packed them more tightly.
+    pub(super) stood_on: u64,
 }
 
 /// Surveys every group, in the order of their names and of `memory.groups`.
@@ -53,6 +55,7 @@ pub(super) fn survey<'a>(
             holding: closed(true),
             above: closed(false),
             promised: memory.open.held(),
+            stood_on: memory.stood_on,
             members,
         }
     });
@@ -99,7 +102,7 @@ impl Survey<'_> {
     /// The open nodes that are asked for and not yet ready.
     pub(super) fn coming(&self) -> u64 {
         let missing = if self.can_launch() { self.group.missing() } else { 0 };
-        self.count(|member| member.state == State::Coming) + u64::from(missing)
+        self.count(|member| member.state == State::Coming && !member.occupied) + u64::from(missing)
     }
 
     /// The labels and taints of a new node.

@@ -19,7 +19,7 @@ use crate::pod::PodShape;
 use crate::time::before;
 
 /// The kinds of demand, the surest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Tier {
     Decided,
     Known,
@@ -73,6 +73,9 @@ pub(super) struct Want<'a> {
     pub(super) known: Option<&'a Known>,
     /// The largest count that a schedule in force has set.
     pub(super) scheduled: u64,
+    /// Whether its decided replicas go on empty nodes only: the scheduler has turned down the
+    /// occupied ones, for a reason that is not modelled.
+    pub(super) needs_empty: bool,
     /// The pools that could take its pods, best first.
     pub(super) choices: Vec<usize>,
     /// Decided replicas for which a ready node has room.
@@ -95,6 +98,7 @@ impl<'a> Want<'a> {
             stuck: 0,
             known: None,
             scheduled: 0,
+            needs_empty: false,
             choices: Vec::new(),
             with_room: 0,
             unplaced: 0,
@@ -213,8 +217,9 @@ pub(super) fn strays<'a>(cluster: &'a Cluster, fleets: &[Want]) -> Vec<Want<'a>>
             *counts.entry(&pod.shape).or_default() += 1;
         }
     }
-    let want =
-        |(shape, pending)| Want::new(None, shape, Headcount { pending, ..Default::default() });
+    let want = |(shape, pending)| {
+        Want::new(None, shape, Headcount { pending, unschedulable: true, ..Default::default() })
+    };
     counts.into_iter().map(want).collect()
 }
 
