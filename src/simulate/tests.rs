@@ -59,8 +59,8 @@ fn changing_the_future_changes_no_earlier_floor() {
 
 #[test]
 fn a_daily_jump_causes_no_wait_from_the_fourth_day_at_under_five_percent() {
-    // A trace with a row each minute, or each five, spreads the jump over that time.
-    for (rise, length) in [(1, HOUR), (6, HOUR / 6), (30, 2 * HOUR)] {
+    // A trace with a row each minute, or each five or fifteen, spreads the jump over that time.
+    for (rise, length) in [(1, HOUR), (6, HOUR / 6), (30, 2 * HOUR), (90, 3 * HOUR)] {
         let week = steps((0..7 * DAY).map(|step| {
             let since = (step % DAY).checked_sub(9 * HOUR).filter(|since| *since < length);
             50 + since.map_or(0, |since| 450 * since.min(rise) / rise) as u32

@@ -1,6 +1,6 @@
 //! One fleet's forecast: its trend, its margin and its recurring jumps together.
 
-use super::jump::Detector;
+use super::jump::{self, Detector};
 use super::margin::Errors;
 use super::recurring::Recurring;
 use super::trend::{Horizon, Trend};
@@ -81,21 +81,25 @@ impl Fleet {
     fn tick(&mut self, replicas: u32, at: i64) {
         let Some(Watch { trend, detector, schedule_edge, .. }) = &mut self.watch else { return };
         let scheduled = schedule_edge.is_some_and(|edge| (at - edge).abs() <= NEAR_SCHEDULE);
-        let expected = detector.under_way().is_some_and(|jump| self.recurring.expects(jump.at));
         let step = f64::from(replicas.abs_diff(trend.replicas()));
         // A fleet's usual movement goes on beside a schedule, and is still its trend.
         let usual =
             self.errors.margin(Level::Eager) * f64::from(replicas) + trend.growth(self.horizon);
         let by_schedule = scheduled && step > usual;
 
-        trend.push(replicas, by_schedule || expected, self.horizon);
+        trend.push(replicas, by_schedule, self.horizon);
         if by_schedule {
             detector.overlook(at);
         } else if let Some(jump) = detector.step(trend.samples(), self.errors.share(), at) {
+            // One that is still rising has turned into a ramp, which is the trend's to follow.
+            if self.recurring.expects(jump) && detector.has_settled(at) {
+                trend.level_off();
+            }
             self.recurring.record(jump);
         }
         // No margin is bought while the fleet is flat, so those hours must not thin it.
         if !trend.is_flat(self.horizon)
+            && !detector.under_way().is_some_and(|jump| self.recurring.expects(jump))
             && let Some((shortfall, size)) = trend.shortfall(self.horizon)
         {
             self.errors.record(shortfall, size);
@@ -117,13 +121,18 @@ impl Fleet {
             let spare = f64::from(replicas) * margin + more - NEGLIGIBLE;
             replicas.saturating_add(spare.ceil() as u32)
         };
-        let trend = self.moving().map(|trend| {
-            let more = trend.growth(self.horizon) - trend.decline(self.horizon);
-            (with(demand.replicas, more), "its trend and margin")
-        });
         let under_way = self.watch.as_ref().and_then(|watch| watch.detector.under_way());
         let jump = (self.recurring.coming(demand.replicas, under_way, self.lead(demand), now))
             .map(|(replicas, period)| (with(replicas, 0.0), period.basis()));
+        // A jump that goes as expected stops at its usual height, however steep it is now.
+        // That height says nothing of the time after which a rise is a ramp.
+        let as_expected = under_way.is_some_and(|it| {
+            self.recurring.expects(it) && now + self.horizon.seconds() < it.at + jump::LONGEST
+        }) && jump.is_some_and(|(most, _)| demand.replicas <= most);
+        let trend = self.moving().filter(|_| !as_expected).map(|trend| {
+            let more = trend.growth(self.horizon) - trend.decline(self.horizon);
+            (with(demand.replicas, more), "its trend and margin")
+        });
         let (most, basis) = trend.max(jump)?;
         let most = most.min(demand.max_replicas.unwrap_or(u32::MAX));
         (most > demand.replicas).then_some((most, basis))

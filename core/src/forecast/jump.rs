@@ -40,6 +40,10 @@ impl Detector {
         self.open
     }
 
+    pub(super) fn has_settled(&self, at: i64) -> bool {
+        self.last_rise.is_none_or(|rise| at - rise > SETTLED)
+    }
+
     /// Makes nothing up to `at` count as a jump.
     pub(super) fn overlook(&mut self, at: i64) {
         *self = Self { open: None, last_rise: Some(at) };
@@ -49,8 +53,9 @@ impl Detector {
     pub(super) fn step(&mut self, samples: &VecDeque<Sample>, error: f64, at: i64) -> Option<Jump> {
         let replicas = samples.back()?.replicas;
         let since_rise = self.last_rise.map_or(i64::MAX, |rise| at - rise);
+        let settled = self.has_settled(at);
         match &mut self.open {
-            Some(jump) if since_rise > SETTLED || at - jump.at > LONGEST => {
+            Some(jump) if settled || at - jump.at > LONGEST => {
                 return self.open.take();
             }
             Some(jump) if replicas > jump.to => jump.to = replicas,

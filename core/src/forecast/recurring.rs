@@ -176,9 +176,9 @@ impl Recurring {
         }
     }
 
-    /// Whether a jump that began at `at` was expected.
-    pub(super) fn expects(&self, at: i64) -> bool {
-        self.0.iter().any(|series| series.is_expected() && series.is_due_at(at))
+    /// Whether a jump began when one was expected.
+    pub(super) fn expects(&self, jump: Jump) -> bool {
+        self.0.iter().any(|series| series.is_expected() && series.is_due_at(jump.at))
     }
 
     /// The most replicas that a jump is expected to bring within `lead` seconds.

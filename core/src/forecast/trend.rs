@@ -120,6 +120,14 @@ impl Trend {
         self.samples.drain(..extra);
     }
 
+    /// Takes all that has happened so far for no trend.
+    pub(super) fn level_off(&mut self) {
+        (self.fast, self.slow, self.up, self.down) = Default::default();
+        for sample in &mut self.samples {
+            *sample = Sample { replicas: sample.replicas, ..Sample::default() };
+        }
+    }
+
     /// The count at the latest tick.
     pub(super) fn replicas(&self) -> u32 {
         self.ago(0).map_or(0, |sample| sample.replicas)

@@ -106,3 +106,12 @@ fn a_scheduled_jump_ends_with_its_schedule() {
     story.demand().known.clear();
     assert_eq!(story.play(5 * DAY..6 * DAY, |_| 50), 0);
 }
+
+#[test]
+fn an_expected_jump_that_outgrows_its_past_is_followed_as_a_ramp() {
+    let mut story = Story::new();
+    story.play(0..3 * DAY + NOON, pulse(DAY, NOON, HOUR));
+    let ramp = |second: i64| 50 + 3 * (second - 3 * DAY - NOON) as u32;
+    story.play(3 * DAY + NOON..3 * DAY + NOON + 8 * MINUTE, ramp);
+    assert!(story.demand().forecast >= ramp(3 * DAY + NOON + 10 * MINUTE));
+}

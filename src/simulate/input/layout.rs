@@ -43,7 +43,7 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
 
 /// Takes off padding, and the quotes that padding or Excel's `="..."` hid from the CSV reader.
 fn unquote(cell: &str) -> &str {
-    let cell = cell.trim();
+    let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
     let quoted = cell.strip_prefix('=').unwrap_or(cell).strip_prefix('"');
     quoted.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
 }

@@ -8,12 +8,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::io::Read;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
-
 use super::trace::{MOST_DAYS, Point, Trace};
+use crate::manifests::text::decode;
 
 const MOST_MEBIBYTES: u64 = 128;
 const MOST_ROWS: usize = 2_500_000;
@@ -54,10 +52,11 @@ pub(crate) enum BadTrace {
     Whole(String),
 }
 
-/// One series as a file gives it, in any order. A point with no value is a gap.
+/// One series as a file gives it, in any order.
 struct Series {
     name: Option<String>,
     points: Vec<Point>,
+    /// The rows that had no value.
     gaps: usize,
     notes: Vec<String>,
 }
@@ -71,7 +70,9 @@ pub(crate) fn read(source: impl Read, choices: &Choices) -> Result<(Trace, Vec<S
     if bytes.len() as u64 > most {
         return Err(too_much(&format!("{MOST_MEBIBYTES} MiB")));
     }
-    let text = decode(&bytes)?;
+    let text = decode(&bytes).ok_or_else(|| {
+        BadTrace::At(1, "this is not text; unpack it, or save the sheet as CSV".to_owned())
+    })?;
     let series = if text.trim().is_empty() {
         let remedy = "the file is empty; export rows of a time and a value, or try --example";
         return Err(BadTrace::At(1, remedy.to_owned()));
@@ -85,33 +86,6 @@ pub(crate) fn read(source: impl Read, choices: &Choices) -> Result<(Trace, Vec<S
 
 fn too_much(limit: &str) -> BadTrace {
     BadTrace::Whole(format!("a trace may have at most {limit}; export less time, or a larger step"))
-}
-
-/// Text with `\n` line ends, from UTF-8, UTF-16 or the code page that Excel's plain CSV has.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadTrace> {
-    let encoding = match (Encoding::for_bom(bytes), bytes) {
-        (Some((encoding, _)), _) => encoding,
-        (None, [1..=255, 0, _, 0, ..]) => UTF_16LE,
-        (None, [0, 1..=255, 0, ..]) => UTF_16BE,
-        (None, _) if str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
-        (None, _) => WINDOWS_1252,
-    };
-    let (text, _, _) = encoding.decode(bytes);
-    if text.trim_end_matches('\0').contains('\0') {
-        let remedy = "this is not text; unpack it, or save the sheet as CSV";
-        return Err(BadTrace::At(1, remedy.to_owned()));
-    }
-    // Files that were joined have byte-order marks inside, and DOS tools end a file with ^Z.
-    let litter = ['\u{feff}', '\u{200b}', '\u{1a}', '\0'];
-    if !text.contains('\r') && !litter.iter().any(|c| text.contains(*c)) {
-        return Ok(text);
-    }
-    Ok(text
-        .replace("\r\r\n", "\n")
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-        .replace(litter, "")
-        .into())
 }
 
 /// Puts the points in order, one for each time.

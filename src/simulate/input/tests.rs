@@ -62,7 +62,7 @@ fn any_usual_encoding_is_read() {
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        WINDOWS_1252.encode(&text).0.into_owned(),
+        encoding_rs::WINDOWS_1252.encode(&text).0.into_owned(),
     ] {
         let (trace, _) = read(&bytes[..], &Choices::default()).unwrap();
         assert_eq!((trace.name.as_deref(), trace.points.len()), (Some("Spieler ä"), 3));
