@@ -34,7 +34,8 @@ pub(super) async fn run() -> Result<(), Failure> {
     let header = ["MINUTE", "REPLICAS", "WAITING", "FLOOR", "NODES", "# ready, + booting"];
     output::print(&output::table(&header, rows))?;
     output::print("\nfleetnode says why it acts. The last raise and the last removal:")?;
-    said.iter().try_for_each(|message| output::print(&format!("  {message}")))
+    said.iter().try_for_each(|message| output::print(&format!("  {message}")))?;
+    output::print(&format!("\n{}", crate::simulate::example_comparison()))
 }
 
 fn replicas_at(step: u32) -> u32 {
@@ -47,7 +48,7 @@ fn replicas_at(step: u32) -> u32 {
 
 /// The table's rows, and the last message about a raise and about a removal.
 async fn play() -> Result<(Vec<Vec<String>>, [String; 2]), Failure> {
-    let group = [(GROUP, Bounds { min: 0, max: 50 })];
+    let group = [(GROUP, Bounds { min: 4, max: 50 })];
     let sandbox = Arc::new(Sandbox::new(Timestamp::UNIX_EPOCH, DEFAULT_BOOT_TIME, &group));
     let (name, cloud, clock) = (GroupName::from(GROUP), sandbox.cloud.clone(), sandbox.clone());
     let gate = Gate {
