@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{CloudProvider, NamedGroup, TagFilter};
+use fleetnode_core::cloud::{CloudError, CloudProvider, NamedGroup, TagFilter};
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
@@ -51,16 +51,85 @@ fn split_nodes(text: &str) -> Vec<&str> {
 
 /// The chosen groups, read once.
 pub(crate) async fn connect(flags: &GroupFlags) -> Result<Arc<dyn CloudProvider>, Failure> {
-    flags.selection()?;
-    Err(Failure::Failed("this build has no AWS provider".to_owned()))
+    let account = Account::open(flags).await?;
+    account.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(account.provider())
 }
 
 /// The chosen groups, read now and kept up to date until `shutdown`.
 pub(crate) async fn follow(
     flags: &GroupFlags,
-    _refresh: Duration,
-    _regenerate: Duration,
-    _shutdown: CancellationToken,
+    refresh: Duration,
+    regenerate: Duration,
+    shutdown: CancellationToken,
 ) -> Result<Arc<dyn CloudProvider>, Failure> {
-    connect(flags).await
+    let account = Account::open(flags).await?;
+    account.follow(refresh, regenerate, shutdown);
+    Ok(account.provider())
+}
+
+/// An AWS account with the chosen groups read.
+#[cfg(feature = "aws")]
+pub(crate) struct Account(fleetnode_aws::Registry);
+
+#[cfg(feature = "aws")]
+impl Account {
+    pub(crate) async fn open(flags: &GroupFlags) -> Result<Self, Failure> {
+        let (named, filter) = flags.selection()?;
+        let registry = fleetnode_aws::Registry::connect().await?;
+        registry.discover(filter);
+        for group in named {
+            registry.register(group);
+        }
+        registry.refresh().await?;
+        Ok(Self(registry))
+    }
+
+    pub(crate) fn provider(&self) -> Arc<dyn CloudProvider> {
+        Arc::new(self.0.clone())
+    }
+
+    /// What is amiss with the choice of groups.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
+    /// Tries an IAM action, and changes nothing.
+    pub(crate) async fn permits(&self, action: &str) -> Result<(), CloudError> {
+        self.0.permits(action).await
+    }
+
+    fn follow(&self, refresh: Duration, regenerate: Duration, shutdown: CancellationToken) {
+        let registry = self.0.clone();
+        tokio::spawn(async move { registry.run(refresh, regenerate, shutdown).await });
+    }
+}
+
+/// Without the feature, no account can be opened.
+#[cfg(not(feature = "aws"))]
+pub(crate) enum Account {}
+
+#[cfg(not(feature = "aws"))]
+impl Account {
+    pub(crate) async fn open(flags: &GroupFlags) -> Result<Self, Failure> {
+        flags.selection()?;
+        let remedy = "build it again without --no-default-features";
+        Err(Failure::Failed(format!("this build of fleetnode has no AWS provider; {remedy}")))
+    }
+
+    pub(crate) fn provider(&self) -> Arc<dyn CloudProvider> {
+        match *self {}
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub(crate) async fn permits(&self, _: &str) -> Result<(), CloudError> {
+        match *self {}
+    }
+
+    fn follow(&self, _: Duration, _: Duration, _: CancellationToken) {
+        match *self {}
+    }
 }

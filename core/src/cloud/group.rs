@@ -141,6 +141,12 @@ impl Group {
         self.instances.iter().filter(|instance| instance.is_live())
     }
 
+    /// All that is amiss with it: why it is refused, why it has no template, and its warnings.
+    pub fn faults(&self) -> impl Iterator<Item = String> {
+        let refused = self.refused.iter().map(|cause| format!("it is not sized, because {cause}"));
+        refused.chain(self.template.clone().err()).chain(self.warnings.iter().cloned())
+    }
+
     /// The desired capacity that has no instance.
     pub fn missing(&self) -> u32 {
         self.desired.saturating_sub(u32::try_from(self.live().count()).unwrap_or(u32::MAX))

@@ -1,1 +1,22 @@
-//! A registry of AWS Auto Scaling groups.
+//! A registry of AWS Auto Scaling groups, and fleetnode's AWS provider.
+//!
+//! A [`Registry`] holds the groups that are chosen by name or by tag, and says from memory which
+//! of them owns an instance. It is also the [`CloudProvider`] through which fleetnode sizes them.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let registry = fleetnode_aws::Registry::connect().await?;
+//! registry.discover("asg:tag=team=games".parse()?);
+//! let group = registry.find_for_instance("i-0abc").await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+mod registry;
+mod sdk;
+mod template;
+
+pub use fleetnode_core::cloud::{CloudError, CloudProvider, NamedGroup, TagFilter};
+pub use registry::Registry;
+pub use sdk::Endpoint;

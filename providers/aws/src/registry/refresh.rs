@@ -1,0 +1,225 @@
+//! Refreshes and regenerations, and when each is due.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName, InstanceState};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Registry;
+use super::launches::Launches;
+use super::state::{Moment, State};
+use crate::api::Asg;
+
+/// For this long after a write or a miss, refreshes come every [`HURRIED`].
+const HURRY: Duration = Duration::from_secs(15);
+const HURRIED: Duration = Duration::from_secs(5);
+/// The time between refreshes while instances boot or are missing.
+const WATCHFUL: Duration = Duration::from_secs(10);
+/// Each wait is up to twice as long with its jitter.
+const FIRST_BACKOFF: Duration = Duration::from_secs(2);
+const LAST_BACKOFF: Duration = Duration::from_secs(60);
+/// Keeps sums of times from overflowing.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What decides when the next refresh is due.
+#[derive(Default)]
+pub(super) struct Pace {
+    last: Option<Instant>,
+    hurry_until: Option<Instant>,
+    failures: usize,
+    retry_at: Option<Instant>,
+}
+
+impl Pace {
+    pub(super) fn hurry(&mut self) {
+        self.hurry_until = Some(Instant::now() + HURRY);
+    }
+
+    pub(super) fn is_backing_off(&self) -> bool {
+        self.retry_at.is_some_and(|at| Instant::now() < at)
+    }
+
+    fn note(&mut self, succeeded: bool) {
+        self.last = Some(Instant::now());
+        self.failures = if succeeded { 0 } else { self.failures + 1 };
+        self.retry_at = (!succeeded).then(|| Instant::now() + backoff(self.failures));
+    }
+}
+
+fn backoff(failures: usize) -> Duration {
+    let waits = ExponentialBuilder::new()
+        .with_min_delay(FIRST_BACKOFF)
+        .with_max_delay(LAST_BACKOFF)
+        .with_max_times(failures.min(16))
+        .with_jitter();
+    waits.build().last().unwrap_or(LAST_BACKOFF)
+}
+
+impl State {
+    fn refresh_due(&self, interval: Duration) -> Instant {
+        let Some(last) = self.pace.last else { return Instant::now() };
+        let changing = |group: &Group| {
+            Launches::are_awaited(group)
+                || group.instances.iter().any(|it| it.state == InstanceState::Pending)
+        };
+        let mut entries = self.groups.values();
+        let gap = if self.pace.hurry_until.is_some_and(|until| last < until) {
+            HURRIED
+        } else if entries.any(|entry| entry.unconfirmed.in_doubt() || changing(&entry.view)) {
+            WATCHFUL
+        } else {
+            interval
+        };
+        last + gap.min(interval)
+    }
+}
+
+impl Registry {
+    /// Rebuilds everything, templates and the negative cache included, and swaps it in whole.
+    ///
+    /// If the groups cannot be listed, nothing changes.
+    pub async fn regenerate(&self) -> Result<(), CloudError> {
+        self.rebuild().await.map(drop)
+    }
+
+    /// Refreshes and regenerates at these intervals until `shutdown`.
+    ///
+    /// A refresh comes sooner after a write or a miss and while instances boot, and later while
+    /// AWS fails. Failures, and each new warning, are logged.
+    pub async fn run(&self, refresh: Duration, regenerate: Duration, shutdown: CancellationToken) {
+        let [refresh, regenerate] = [refresh, regenerate].map(|it| it.min(LONGEST_INTERVAL));
+        shutdown.run_until_cancelled(self.keep_up(refresh, regenerate)).await;
+    }
+
+    async fn keep_up(&self, refresh: Duration, regenerate: Duration) {
+        let mut regeneration = Instant::now() + regenerate;
+        let mut told = BTreeSet::new();
+        // Failures of the calls for details hold back only those calls, never the listing.
+        let mut details = Pace::default();
+        loop {
+            self.log_new_warnings(&mut told);
+            self.until_due(refresh, regeneration).await;
+            let result = if Instant::now() >= regeneration {
+                self.rebuild().await.inspect(|_| regeneration = Instant::now() + regenerate)
+            } else if details.is_backing_off() {
+                self.refresh_listing().await.map(|()| None)
+            } else {
+                self.refresh_all().await.inspect(|gap| details.note(gap.is_none()))
+            };
+            match result {
+                Ok(None) => {}
+                Ok(Some(error)) => tracing::warn!("some groups' details are out of date: {error}"),
+                Err(error) => tracing::warn!("serving the groups as last read: {error}"),
+            }
+        }
+    }
+
+    async fn until_due(&self, refresh: Duration, regeneration: Instant) {
+        loop {
+            let due = {
+                let state = self.0.state.lock();
+                state.pace.retry_at.unwrap_or_else(|| state.refresh_due(refresh).min(regeneration))
+            };
+            if due <= Instant::now() {
+                return tokio::task::yield_now().await;
+            }
+            tokio::select! {
+                () = sleep_until(due) => {}
+                () = self.0.wake.notified() => {}
+            }
+        }
+    }
+
+    fn log_new_warnings(&self, told: &mut BTreeSet<String>) {
+        let mut current: BTreeSet<_> = self.warnings().into_iter().collect();
+        for group in self.groups() {
+            current.extend(group.faults().map(|fault| format!("group {}: {fault}", group.name)));
+        }
+        current.difference(told).for_each(|warning| tracing::warn!("{warning}"));
+        *told = current;
+    }
+
+    /// Reruns discovery, and reads sizes and instances.
+    pub(super) async fn refresh_listing(&self) -> Result<(), CloudError> {
+        let (listing, began) = self.list().await?;
+        self.update(|state| state.take_listing(listing, began));
+        Ok(())
+    }
+
+    /// The listing and then the details. Returns the passing error, if any, that left some unread.
+    pub(super) async fn refresh_all(&self) -> Result<Option<CloudError>, CloudError> {
+        self.refresh_listing().await?;
+        let (launches, templates) = tokio::join!(self.read_launches(), self.read_templates());
+        Ok(launches.and(templates).err())
+    }
+
+    async fn rebuild(&self) -> Result<Option<CloudError>, CloudError> {
+        let (listing, began) = self.list().await?;
+        let mut catalog = self.0.catalog.lock().await;
+        catalog.expire();
+        let templates = catalog.fill(&*self.0.api, &listing).await;
+        self.update(|state| {
+            state.misses.forget();
+            state.take_listing(listing, began);
+            state.take_hardware(&catalog);
+        });
+        drop(catalog);
+        Ok(self.read_launches().await.and(templates).err())
+    }
+
+    async fn list(&self) -> Result<(Vec<Asg>, Moment), CloudError> {
+        let (began, filter, mut names) = {
+            let mut state = self.0.state.lock();
+            (state.now(), state.filter.clone(), state.named.keys().cloned().collect::<Vec<_>>())
+        };
+        let listing: Result<_, CloudError> = async {
+            let mut listing = self.0.api.groups_tagged(&filter).await?;
+            names.retain(|name| listing.iter().all(|asg| asg.group.name != *name));
+            listing.extend(self.0.api.groups_named(&names).await?);
+            Ok(listing)
+        }
+        .await;
+        self.update(|state| state.pace.note(listing.is_ok()));
+        Ok((listing?, began))
+    }
+
+    async fn read_templates(&self) -> Result<(), CloudError> {
+        let mut catalog = self.0.catalog.lock().await;
+        let groups: Vec<_> = self.0.state.lock().groups.values().map(|it| it.asg.clone()).collect();
+        let filled = catalog.fill(&*self.0.api, &groups).await;
+        self.update(|state| state.take_hardware(&catalog));
+        filled
+    }
+
+    /// Reads the activities of the groups that lack instances, and of no others.
+    async fn read_launches(&self) -> Result<(), CloudError> {
+        let short = self.groups().into_iter().filter(|group| Launches::are_awaited(group));
+        let reads: Vec<_> = short.map(|group| self.read_launches_of(group.name.clone())).collect();
+        let mut results = stream::iter(reads).buffer_unordered(4);
+        while let Some(result) = results.next().await {
+            result?;
+        }
+        Ok(())
+    }
+
+    async fn read_launches_of(&self, name: GroupName) -> Result<(), CloudError> {
+        let attempts = match self.0.api.launches(&name).await {
+            Err(error) if error.is_transient() => return Err(error),
+            attempts => attempts,
+        };
+        self.update(|state| {
+            state.edit(&name, |entry| match attempts {
+                Ok(attempts) => entry.launches.observe(&attempts, Timestamp::now()),
+                Err(error) => {
+                    entry.launches.unreadable = Some(format!("failed launches go unseen: {error}"));
+                }
+            });
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Writes that AWS has accepted and that its listings may not show yet.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fleetnode_core::cloud::{Group, InstanceId, InstanceState};
+use tokio::time::Instant;
+
+use super::state::Tick;
+use crate::api::Write;
+
+/// How long after a write the old value in a listing is taken for stale, not for someone's edit.
+pub(super) const SETTLE: Duration = Duration::from_secs(15);
+/// No instance comes back from being terminated, so that is believed for far longer.
+const SETTLE_TERMINATED: Duration = Duration::from_secs(600);
+
+/// One value that a write changes.
+#[derive(Debug, Clone)]
+pub(super) enum Change {
+    Desired { from: u32, to: u32 },
+    Min { from: u32, to: u32 },
+    Tag { key: String, from: Option<String>, to: Option<String> },
+    Protected { instance: InstanceId, to: bool },
+    Terminated(InstanceId),
+}
+
+impl Change {
+    /// What the write will do to the group as it stands.
+    ///
+    /// This is worked out before the call, and in absolute values, because a listing that already
+    /// shows the write may land before its reply does.
+    pub(super) fn of(write: &Write, group: &Group) -> Vec<Self> {
+        let desired = |to| Self::Desired { from: group.desired, to };
+        let tag = |key: &String, to| Self::Tag {
+            key: key.clone(),
+            from: group.tags.get(key).cloned(),
+            to,
+        };
+        match write {
+            Write::Desired(to) => vec![desired(*to)],
+            Write::MinSize(to) => {
+                let min = Self::Min { from: group.cloud.min, to: *to };
+                if *to > group.desired { vec![min, desired(*to)] } else { vec![min] }
+            }
+            Write::Terminate { instance, decrement } => {
+                let lower = decrement.then(|| desired(group.desired.saturating_sub(1)));
+                lower.into_iter().chain([Self::Terminated(instance.clone())]).collect()
+            }
+            Write::Protect { instances, protected } => instances
+                .iter()
+                .map(|instance| Self::Protected { instance: instance.clone(), to: *protected })
+                .collect(),
+            Write::SetTags(tags) => {
+                tags.iter().map(|(key, to)| tag(key, Some(to.clone()))).collect()
+            }
+            Write::DeleteTags(keys) => keys.iter().map(|key| tag(key, None)).collect(),
+        }
+    }
+
+    /// Whether the group looks as it did before. Any third value is someone else's, and stands.
+    fn is_missing_from(&self, group: &Group) -> bool {
+        match self {
+            Self::Desired { from, .. } => group.desired == *from,
+            Self::Min { from, .. } => group.cloud.min == *from,
+            Self::Tag { key, from, .. } => group.tags.get(key) == from.as_ref(),
+            Self::Protected { instance, to } => {
+                group.instance(instance).is_some_and(|instance| instance.protected != *to)
+            }
+            Self::Terminated(_) => true,
+        }
+    }
+
+    fn apply(&self, group: &mut Group) {
+        let mut instances = group.instances.iter_mut();
+        match self {
+            Self::Desired { to, .. } => group.desired = *to,
+            Self::Min { to, .. } => group.cloud.min = *to,
+            Self::Tag { key, to, .. } => set_tag(&mut group.tags, key, to.as_deref()),
+            Self::Protected { instance, to } => {
+                if let Some(instance) = instances.find(|listed| listed.id == *instance) {
+                    instance.protected = *to;
+                }
+            }
+            Self::Terminated(instance) => {
+                if let Some(instance) = instances.find(|listed| listed.id == *instance) {
+                    instance.state = InstanceState::Terminating;
+                }
+            }
+        }
+    }
+}
+
+fn set_tag(tags: &mut BTreeMap<String, String>, key: &str, value: Option<&str>) {
+    match value {
+        Some(value) => tags.insert(key.to_owned(), value.to_owned()),
+        None => tags.remove(key),
+    };
+}
+
+/// One group's changes, oldest first, each with when its reply came.
+#[derive(Debug, Default)]
+pub(super) struct Unconfirmed(Vec<(Change, Tick, Instant)>);
+
+impl Unconfirmed {
+    /// Makes the changes to the group in memory, and keeps them.
+    pub(super) fn add(&mut self, changes: Vec<Change>, now: Tick, group: &mut Group) {
+        for change in changes {
+            change.apply(group);
+            self.0.push((change, now, Instant::now()));
+        }
+    }
+
+    /// Brings a listing up to date, and forgets the changes that it has overtaken.
+    pub(super) fn replay(&mut self, listed: &mut Group, began: Tick) {
+        self.0.retain(|(change, done, at)| {
+            let settle =
+                if matches!(change, Change::Terminated(_)) { SETTLE_TERMINATED } else { SETTLE };
+            let stale = began < *done || (at.elapsed() < settle && change.is_missing_from(listed));
+            if stale {
+                change.apply(listed);
+            }
+            stale
+        });
+    }
+
+    /// Whether only another listing can tell if a value in memory is still true.
+    pub(super) fn in_doubt(&self) -> bool {
+        self.0.iter().any(|(change, ..)| !matches!(change, Change::Terminated(_)))
+    }
+}
