@@ -8,6 +8,8 @@ use super::{BadTrace, Decimal, quote};
 
 /// The rows that are looked at.
 const SAMPLE: usize = 200;
+/// A number this large is a time since the epoch, if any in its row is.
+const EPOCH: f64 = 1e8;
 /// In order of choice: a comma may also be a decimal mark, and a space is in many dates.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
 
@@ -81,20 +83,20 @@ impl TimeColumn {
 
     pub(super) fn read(self, row: &Row) -> Option<Stamp> {
         let text = self.text(row);
-        let Some(count) = self.count else { return Stamp::parse(&text) };
+        let Some(count) = self.count else { return stamp::parse(&text) };
         let number = bare_number(&text)?;
         let seconds = match count {
             Count::Epoch => stamp::from_epoch(number)?,
             Count::Elapsed(unit) => number * unit,
             Count::SerialDays => ((number - 25_569.0) * 86_400.0).round(),
         };
-        seconds.is_finite().then(|| Stamp::exact(seconds))
+        stamp::exact(seconds)
     }
 
     /// The time column of a row, if it also has a value. `above` may be its header.
     fn find(row: &Row, above: Option<&Row>) -> Option<Self> {
         let columns = || 0..row.cells.len();
-        let found = match columns().find(|column| Stamp::parse(row.cell(*column)).is_some()) {
+        let found = match columns().find(|column| stamp::parse(row.cell(*column)).is_some()) {
             Some(column) => {
                 let clock = columns().find(|other| stamp::is_time_of_day(row.cell(*other)));
                 Self {
@@ -105,15 +107,31 @@ impl TimeColumn {
             }
             None => Self::find_counted(row, above)?,
         };
-        let is_value = |column| !found.takes(column) && Number::parse(row.cell(column)).is_some();
-        columns().any(is_value).then_some(found)
+        found.has_value_beside(row).then_some(found)
+    }
+
+    fn has_value_beside(self, row: &Row) -> bool {
+        (0..row.cells.len()).any(|at| !self.takes(at) && Number::parse(row.cell(at)).is_some())
+    }
+
+    /// The column that most rows have a time in, and how many do.
+    fn find_in(sample: &[Row]) -> Option<(Self, usize)> {
+        let above = [None].into_iter().chain(sample.iter().map(Some));
+        let found = sample.iter().zip(above).filter_map(|(row, above)| Self::find(row, above));
+        let readable = |time: Self| sample.iter().filter(|row| time.read(row).is_some()).count();
+        let found: Vec<_> = found.take(8).map(|time| (time, readable(time))).collect();
+        // Dates beat numbers, and the first row wins a tie, since it has the header above it.
+        found
+            .into_iter()
+            .rev()
+            .max_by_key(|(time, rows)| (time.count.is_none() && *rows > 1, *rows))
     }
 
     fn find_counted(row: &Row, above: Option<&Row>) -> Option<Self> {
         let numbers =
             || (0..row.cells.len()).filter_map(|at| Some((at, bare_number(row.cell(at))?)));
         let named = numbers().find_map(|(at, _)| Some((at, count_named(above?.cell(at))?)));
-        let large = || numbers().find(|(_, number)| *number >= 1e8);
+        let large = || numbers().find(|(_, number)| *number >= EPOCH);
         let first = || numbers().next().filter(|(at, _)| *at == 0);
         let (column, count) = named.or_else(|| Some((large().or_else(first)?.0, Count::Epoch)))?;
         Some(Self { column, clock: None, count: Some(count) })
@@ -122,7 +140,7 @@ impl TimeColumn {
 
 fn bare_number(cell: &str) -> Option<f64> {
     let number = Number::parse(cell).filter(|number| number.unit.is_empty())?;
-    number.with(Decimal::Point).or(number.with(Decimal::Comma))
+    number.value.with(Decimal::Point).or(number.value.with(Decimal::Comma))
 }
 
 /// What a column with this header counts, if it is one of times.
@@ -144,9 +162,9 @@ fn count_named(header: &str) -> Option<Count> {
     }
 }
 
-/// Whether a header names a second column of times, which is then no value.
-pub(super) fn names_times(header: &str) -> bool {
-    count_named(header).is_some()
+/// Whether a header and a cell under it give the time a second time, as an epoch count.
+pub(super) fn is_epoch(header: &str, cell: &str) -> bool {
+    count_named(header) == Some(Count::Epoch) && bare_number(cell).is_some_and(|it| it >= EPOCH)
 }
 
 #[derive(Debug, Clone)]
@@ -165,6 +183,8 @@ impl Layout {
             _ => None,
         };
         let separators = stated.into_iter().chain(SEPARATORS).filter(u8::is_ascii);
+        // Trying a separator on a file that lacks it would only take time.
+        let separators = separators.filter(|separator| text.as_bytes().contains(separator));
         let found: Vec<_> =
             separators.filter_map(|separator| Self::with(text, separator)).collect();
         // A title or a note may pass for a row with the wrong separator, but most rows will not.
@@ -175,32 +195,9 @@ impl Layout {
 
     /// The layout under this separator, and how many sampled rows have a time under it.
     fn with(text: &str, separator: u8) -> Option<(Self, usize)> {
-        // Rows with no value may open a file for any length.
-        let has_digit = |row: &Row| row.cells.iter().any(|cell| has_digit(cell));
-        let mut counted = 0;
-        let sample: Vec<Row> = rows(text, separator)
-            .take(500 * SAMPLE)
-            .take_while(|row| {
-                counted += usize::from(row.cells.len() > 1 && has_digit(row));
-                counted <= SAMPLE
-            })
-            .collect();
-        let candidates = sample.iter().enumerate().filter_map(|(at, row)| {
-            TimeColumn::find(row, at.checked_sub(1).and_then(|above| sample.get(above)))
-        });
-        let readable =
-            |time: &TimeColumn| sample.iter().filter(|row| time.read(row).is_some()).count();
-        // The first of the best, since only the first row has the header above it.
-        let candidates: Vec<TimeColumn> = candidates.take(8).collect();
-        let dated = candidates.iter().any(|time| time.count.is_none() && readable(time) > 1);
-        let candidates = candidates.into_iter().filter(|time| !dated || time.count.is_none());
-        let mut time = candidates.rev().max_by_key(readable)?;
-        let score = readable(&time);
-
-        let has_value = |row: &Row| {
-            (0..row.cells.len())
-                .any(|column| !time.takes(column) && Number::parse(row.cell(column)).is_some())
-        };
+        let sample = sample(text, separator);
+        let (mut time, score) = TimeColumn::find_in(&sample)?;
+        let has_value = |row: &Row| time.has_value_beside(row);
         let mut first = sample.iter().position(|row| time.read(row).is_some() && has_value(row))?;
         // Rows with a bad time or a bad value are data too, and must not pass for the header.
         let is_data = |row: &Row| {
@@ -214,6 +211,16 @@ impl Layout {
         let header = above.last().filter(|row| row.cells.len() > 1).cloned();
         Some((Self { separator, header, first_line: data.first()?.line, time }, score))
     }
+}
+
+/// The first rows. Those with no value do not count, since a series may start late.
+fn sample(text: &str, separator: u8) -> Vec<Row> {
+    let mut counted = 0;
+    let wanted = |row: &Row| {
+        counted += usize::from(row.cells.len() > 1 && row.cells.iter().any(|cell| has_digit(cell)));
+        counted <= SAMPLE
+    };
+    rows(text, separator).take(100 * SAMPLE).take_while(wanted).collect()
 }
 
 pub(super) fn starts_with_digit(cell: &str) -> bool {

@@ -3,6 +3,7 @@
 mod layout;
 mod number;
 mod prometheus;
+mod readings;
 mod stamp;
 mod table;
 #[cfg(test)]
@@ -109,16 +110,21 @@ fn tidy(series: Series) -> Result<(Trace, Vec<String>), BadTrace> {
         let remedy = "a trace needs values at two or more times; export a longer range";
         return Err(BadTrace::At(points.first().map_or(1, |point| point.line), remedy.to_owned()));
     };
-    let days = (last.seconds - first.seconds) / 86_400.0;
-    if days > MOST_DAYS {
-        let cause = format!(
-            "this is {days:.0} days after line {}, and a trace may span at most {MOST_DAYS}; \
-             correct the time, or export less",
-            first.line
-        );
-        return Err(BadTrace::At(last.line, cause));
-    }
+    check_span(last.seconds - first.seconds, first.line, last.line)?;
     Ok((Trace { name, points }, notes))
+}
+
+/// Refuses two lines whose times are this many seconds apart, if that is too long.
+fn check_span(seconds: f64, one_line: u64, other_line: u64) -> Result<(), BadTrace> {
+    let days = seconds / 86_400.0;
+    if days <= MOST_DAYS {
+        return Ok(());
+    }
+    let cause = format!(
+        "this is {days:.0} days from line {one_line}, and a trace may span at most {MOST_DAYS}; \
+         correct the time, or export less"
+    );
+    Err(BadTrace::At(other_line, cause))
 }
 
 /// The place of the wanted one among `names`, which stand on `line`.

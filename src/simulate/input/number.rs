@@ -1,15 +1,16 @@
 //! Numbers as locales and Grafana write them: `1,234.5`, `1.234,5`, `1 234`, `1.2 K req/s`.
 
 use super::Decimal;
+use super::readings::Readings;
 
+const MARKS: [Decimal; 2] = [Decimal::Point, Decimal::Comma];
 /// Marks that only ever part thousands.
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
-/// A cell's value with either decimal mark. At least one reading exists.
+/// A cell that holds a number.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Number<'a> {
-    point: Option<f64>,
-    comma: Option<f64>,
+    pub(super) value: Readings<Decimal>,
     /// The digits and their marks.
     pub(super) digits: &'a str,
     /// What follows the number and its multiplier.
@@ -18,6 +19,11 @@ pub(super) struct Number<'a> {
 
 impl<'a> Number<'a> {
     pub(super) fn parse(cell: &'a str) -> Option<Self> {
+        // Most cells of a long file are plain whole numbers.
+        if let Ok(whole) = cell.parse::<u64>() {
+            let value = Readings::new(MARKS, |_| Some(whole as f64))?;
+            return Some(Self { value, digits: cell, unit: "" });
+        }
         let (sign, rest) = match cell.strip_prefix(['-', '−']) {
             Some(rest) => (-1.0, rest),
             None => (1.0, cell.strip_prefix(['+', '\'']).unwrap_or(cell)),
@@ -30,34 +36,13 @@ impl<'a> Number<'a> {
         if unit.contains(|c: char| c.is_ascii_digit()) {
             return None;
         }
-        let read = |decimal, thousands| {
-            let plain = without_thousands(digits, decimal, thousands)?;
+        let read = |mark| {
+            let plain = without_thousands(digits, mark)?;
             let value: f64 =
                 if power == 0 { plain } else { format!("{plain}e{power}") }.parse().ok()?;
             value.is_finite().then_some(sign * value)
         };
-        let (point, comma) = (read('.', ','), read(',', '.'));
-        point.or(comma).map(|_| Self { point, comma, digits, unit })
-    }
-
-    pub(super) fn with(self, decimal: Decimal) -> Option<f64> {
-        match decimal {
-            Decimal::Point => self.point,
-            Decimal::Comma => self.comma,
-        }
-    }
-
-    /// The decimal mark, if only one can be meant.
-    pub(super) fn proves(self) -> Option<Decimal> {
-        match (self.point, self.comma) {
-            (Some(_), Some(_)) => None,
-            (Some(_), None) => Some(Decimal::Point),
-            (None, _) => Some(Decimal::Comma),
-        }
-    }
-
-    pub(super) fn is_ambiguous(self) -> bool {
-        self.proves().is_none() && self.point != self.comma
+        Some(Self { value: Readings::new(MARKS, read)?, digits, unit })
     }
 }
 
@@ -81,7 +66,8 @@ fn split_power(suffix: &str) -> (i32, &str) {
 }
 
 /// The number as Rust reads it, if its thousands are parted in the right places.
-fn without_thousands(digits: &str, decimal: char, thousands: char) -> Option<String> {
+fn without_thousands(digits: &str, mark: Decimal) -> Option<String> {
+    let (decimal, thousands) = if mark == Decimal::Point { ('.', ',') } else { (',', '.') };
     let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, ""));
     let groups: Vec<&str> = whole.split(|c| c == thousands || SPACERS.contains(&c)).collect();
     if let [first, between @ .., last] = &groups[..] {

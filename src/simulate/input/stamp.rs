@@ -8,6 +8,9 @@ use jiff::tz::Offset;
 use regex::{Captures, Regex};
 
 use super::DateOrder;
+use super::readings::Readings;
+
+pub(super) const ORDERS: [DateOrder; 2] = [DateOrder::Dmy, DateOrder::Mdy];
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -41,46 +44,21 @@ static WRITTEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
-/// Seconds since the epoch, with the day first and with the month first. At least one exists.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    day_first: Option<f64>,
-    month_first: Option<f64>,
+/// Seconds since the epoch.
+pub(super) type Stamp = Readings<DateOrder>;
+
+/// A time that can be read in one way only.
+pub(super) fn exact(seconds: f64) -> Option<Stamp> {
+    Readings::new(ORDERS, |_| seconds.is_finite().then_some(seconds))
 }
 
-impl Stamp {
-    pub(super) fn exact(seconds: f64) -> Self {
-        Self { day_first: Some(seconds), month_first: Some(seconds) }
+/// Reads a date, with or without a time of day. A bare number is none.
+pub(super) fn parse(cell: &str) -> Option<Stamp> {
+    let cell = cell.strip_prefix('\'').unwrap_or(cell);
+    if cell.len() > 80 || cell.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
     }
-
-    /// Reads a date, with or without a time of day. A bare number is none.
-    pub(super) fn parse(cell: &str) -> Option<Self> {
-        let cell = cell.strip_prefix('\'').unwrap_or(cell);
-        if cell.len() > 80 || cell.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        iso(cell).map(Self::exact).or_else(|| written(cell))
-    }
-
-    pub(super) fn with(self, order: DateOrder) -> Option<f64> {
-        match order {
-            DateOrder::Dmy => self.day_first,
-            DateOrder::Mdy => self.month_first,
-        }
-    }
-
-    /// The order, if only one can be meant.
-    pub(super) fn proves(self) -> Option<DateOrder> {
-        match (self.day_first, self.month_first) {
-            (Some(_), Some(_)) => None,
-            (Some(_), None) => Some(DateOrder::Dmy),
-            (None, _) => Some(DateOrder::Mdy),
-        }
-    }
-
-    pub(super) fn is_ambiguous(self) -> bool {
-        self.proves().is_none() && self.day_first != self.month_first
-    }
+    iso(cell).and_then(exact).or_else(|| written(cell))
 }
 
 /// Whether a cell is a time of day and nothing else.
@@ -116,19 +94,15 @@ fn written(cell: &str) -> Option<Stamp> {
     let time_of_day = time_of_day(&parts)?;
     let at = |year, month, day| Some(utc(date(year, month, day)?.into())? + time_of_day);
     let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_alphabetic());
-    if is_word(a) {
-        at(c, a, b).map(Stamp::exact)
-    } else if a.len() == 4 {
-        at(a, b, c).map(Stamp::exact)
-    } else if is_word(b) {
-        at(c, b, a).map(Stamp::exact)
-    } else if &parts["mark"] == "." {
+    Readings::new(ORDERS, |order| {
         // Every locale that parts a date with points puts the day first.
-        at(c, b, a).map(Stamp::exact)
-    } else {
-        let (day_first, month_first) = (at(c, b, a), at(c, a, b));
-        day_first.or(month_first).map(|_| Stamp { day_first, month_first })
-    }
+        let day_first = is_word(b) || &parts["mark"] == "." || order == DateOrder::Dmy;
+        match (is_word(a), a.len(), day_first) {
+            (false, 4, _) => at(a, b, c),
+            (false, _, true) => at(c, b, a),
+            _ => at(c, a, b),
+        }
+    })
 }
 
 fn date(year: &str, month: &str, day: &str) -> Option<Date> {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use super::layout::{self, Layout, Row};
 use super::number::{Number, is_gap};
-use super::stamp::Stamp;
+use super::stamp::{ORDERS, Stamp};
 use super::{
-    BadTrace, Choices, DateOrder, Decimal, MOST_ROWS, Series, choose, not_a_number, point, quote,
-    too_much,
+    BadTrace, Choices, DateOrder, Decimal, MOST_ROWS, Series, check_span, choose, not_a_number,
+    point, quote, too_much,
 };
 
 const MOST_COLUMNS: usize = 1000;
+const LONGEST_LINE: usize = 1 << 20;
 
 /// A row of the chosen series.
 struct Entry {
@@ -33,10 +34,9 @@ struct Table<'a> {
 }
 
 pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
-    if text.lines().nth(MOST_ROWS).is_some() {
-        return Err(too_much(&format!("{MOST_ROWS} rows")));
-    }
+    let lines = count_lines(text)?;
     let table = Table { text, layout: Layout::find(text)? };
+    table.check_ends(lines)?;
     let selection = table.select(choices)?;
     let mut notes = Vec::new();
     let mut entries = table.entries(&selection, &mut notes)?;
@@ -56,10 +56,24 @@ pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
         let seconds =
             entry.stamp.with(order).ok_or_else(|| differs("the date has another order"))?;
         let mark = || differs(&format!("{} has another decimal mark", quote(&entry.value)));
-        point(entry.line, seconds, number.with(decimal).ok_or_else(mark)?)
+        point(entry.line, seconds, number.value.with(decimal).ok_or_else(mark)?)
     });
     let points = points.collect::<Result<Vec<_>, _>>()?;
     Ok(Series { name: selection.name, gaps: rows - points.len(), points, notes })
+}
+
+fn count_lines(text: &str) -> Result<u64, BadTrace> {
+    text.trim_end().split('\n').try_fold(0, |before, line| {
+        if line.len() > LONGEST_LINE {
+            let cause =
+                "a line may have at most 1 MiB; export one series, with a row for each time";
+            Err(BadTrace::At(before + 1, cause.to_owned()))
+        } else if before >= MOST_ROWS as u64 {
+            Err(too_much(&format!("{MOST_ROWS} rows")))
+        } else {
+            Ok(before + 1)
+        }
+    })
 }
 
 /// The values. A unit is passed over only if all have the same, so that `12O` is no 12.
@@ -82,6 +96,17 @@ impl Table<'_> {
             let repeats = header.as_ref().is_some_and(|header| header.cells == row.cells);
             row.line >= *first_line && !repeats && !row.cell(0).starts_with('#')
         })
+    }
+
+    /// Refuses a trace whose first and last rows are too far apart, without reading the rest.
+    fn check_ends(&self, last_line: u64) -> Result<(), BadTrace> {
+        let Layout { separator, first_line, time, .. } = self.layout;
+        let last = self.text.trim_end().rsplit('\n').next().unwrap_or_default();
+        let ends = [self.rows().next(), layout::rows(last, separator).next()];
+        let [Some(first), Some(last)] = ends.map(|row| time.read(&row?)) else { return Ok(()) };
+        let apart =
+            ORDERS.into_iter().filter_map(|it| Some((last.with(it)? - first.with(it)?).abs()));
+        check_span(apart.reduce(f64::min).unwrap_or(0.0), first_line, last_line)
     }
 
     fn heading(&self, column: usize) -> Option<&str> {
@@ -133,15 +158,15 @@ impl Table<'_> {
         let filled =
             counts.iter().enumerate().filter(|(at, count)| !time.takes(*at) && **count != (0, 0));
         let (values, texts): (Vec<_>, Vec<_>) =
-            filled.partition(|(_, (numbers, others))| numbers > others);
+            filled.partition(|(_, (numbers, others))| numbers >= others);
         let places = |columns: Vec<(usize, _)>| columns.into_iter().map(|(at, _)| at).collect();
         let (mut values, texts): (Vec<usize>, Vec<usize>) = (places(values), places(texts));
-        // A data frame's index has no name, and a time may be given twice over.
-        let is_named =
-            |at: &usize| self.heading(*at).is_some_and(|name| !layout::names_times(name));
-        if values.iter().any(is_named) {
-            values.retain(is_named);
-        }
+        // A data frame's index comes first and has no name, and a time may be given twice over.
+        let first = self.rows().next();
+        values.retain(|at| match self.heading(*at) {
+            Some(name) => !first.as_ref().is_some_and(|row| layout::is_epoch(name, row.cell(*at))),
+            None => *at > 0 || header.is_none(),
+        });
         Ok(if values.is_empty() { (texts, Vec::new()) } else { (values, texts) })
     }
 
@@ -214,8 +239,8 @@ impl Table<'_> {
     }
 
     fn decimal(&self, entries: &[Entry], numbers: &[Number<'_>]) -> Result<Decimal, BadTrace> {
-        let proven = numbers.iter().find_map(|number| number.proves());
-        let open = entries.iter().zip(numbers).find(|(_, number)| number.is_ambiguous());
+        let proven = numbers.iter().find_map(|number| number.value.proves());
+        let open = entries.iter().zip(numbers).find(|(_, number)| number.value.is_ambiguous());
         let (None, Some((entry, number))) = (proven, open) else {
             return Ok(proven.unwrap_or(Decimal::Point));
         };
@@ -224,9 +249,11 @@ impl Table<'_> {
             false => (Decimal::Comma, Decimal::Point),
         };
         // Fractions are written either always to the same length or never with a last zero.
-        let bare = numbers.iter().any(|number| !number.is_ambiguous());
+        let bare = numbers.iter().any(|number| !number.value.is_ambiguous());
         if bare
-            && numbers.iter().any(|number| number.is_ambiguous() && number.digits.ends_with('0'))
+            && numbers
+                .iter()
+                .any(|number| number.value.is_ambiguous() && number.digits.ends_with('0'))
         {
             return Ok(as_thousands);
         }

@@ -41,6 +41,7 @@ fn tables_read_alike_however_they_are_laid_out() {
         "Players, week 5\nExported,2026-02-01\n,,\ntime,value,\n@0,10.5,\n\n,,\n@1,\"1,200\",\n@2,30,\nTotal,1240.5,\n",
         "# from the dashboard\ntime,value\n@2,30\n@1,1.2E+03\ntime,value\n@0,10.5\n@0,10.5\n",
         "value,time,note\n10.5,@0,\n1200,@1,launch\n30,@2,\n",
+        "date,epoch,value\n@0,1769882400,10.5\n@1,1769882460,1200\n@2,1769882520,30\n",
         ",time,value\n0,@0,10.5\n1,@1,1200\n2,@2,30\n",
         "Time,{job=\"api\"}\n@0,10.5 req/s\n@1,1.20K req/s\n@2,30 req/s\n",
         "Series;Time;Value\napi;@0;10.5\napi;@1;1200\napi;@2;30\n",
@@ -177,9 +178,13 @@ fn a_fault_names_its_line_and_the_remedy() {
         ("@0,\"1,234\"\n@1,\"2,345\"", "line 1: '1,234' is ambiguous", "--decimal"),
         (
             "@0,1\n@1,1\n2062-01-31 18:00:00,1",
-            "line 3: this is 13149 days after line 1",
+            "line 3: this is 13149 days from line 1",
             "export less",
         ),
+        ("@0,1\n2062-01-31 18:00:00,1\n@1,1", "line 2: this is 13149 days from line 1", "less"),
+        ("time,min,max\n@0,1,2\n@1,1,2", "line 1: there are several value columns", "--column"),
+        ("time,,b\n@0,1,2\n@1,1,2", "line 1: there are several value columns", "--column"),
+        ("time,a,b\n@0,1,x\n@1,1,2", "line 1: there are several value columns", "--column"),
         ("PK\u{3}\u{4}\0\0x", "line 1: this is not text", "CSV"),
         (
             "{\"data\":{\"result\":[{\"values\":[\n[1,\"1\"],\n[2,\"-1\"]]}]}}",
@@ -208,6 +213,7 @@ fn input_past_a_limit_is_refused() {
     let endless = read(std::io::repeat(b'1'), &Choices::default()).unwrap_err();
     assert!(endless.to_string().contains("at most 128 MiB"));
     assert!(points("1,1\n".repeat(MOST_ROWS + 1)).unwrap_err().contains("at most 2500000 rows"));
+    assert!(points(",".repeat(2 << 20)).unwrap_err().contains("at most 1 MiB"));
 }
 
 proptest! {
