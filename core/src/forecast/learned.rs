@@ -121,6 +121,16 @@ impl Learned {
         self.fleets.get(&name).map(|fleet| fleet.errors.share())
     }
 
+    /// Takes over the boot times that another process learned, and keeps the rest.
+    ///
+    /// A standby learns of fleets as well as its leader does, but sees launches too late to time them.
+    pub fn adopt_boot_times(&mut self, leaders: Self) {
+        for (name, theirs) in leaders.groups {
+            let seconds = theirs.seconds.clone();
+            self.groups.entry(name).or_insert(theirs).seconds = seconds;
+        }
+    }
+
     /// Moves the clock on. There is nothing to learn from a stale cluster.
     fn advance(&mut self, stale: bool, now: i64) -> Option<Ticks> {
         if stale {

@@ -111,3 +111,12 @@ fn a_wait_for_capacity_is_no_boot_time() {
     }
     assert_eq!(cloud.after(0), 50);
 }
+
+#[test]
+fn a_new_leader_adopts_what_the_last_one_timed() {
+    let (mut leader, mut standby) = (Cloud::new(), Cloud::new());
+    assert_eq!([90; 3].map(|seconds| leader.boot(seconds))[2], 90);
+    assert_eq!([30; 3].map(|seconds| standby.boot(seconds))[2], 30);
+    standby.learned.adopt_boot_times(Learned::decode(&leader.learned.encode()).unwrap());
+    assert_eq!(standby.after(1), 90);
+}
