@@ -53,16 +53,18 @@ rules:
   {{- if and $writes .Values.fleetScalers.enabled }}
   # The FleetScaler controller.
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}
-  - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch, update]}
-  - {apiGroups: [agones.dev], resources: [fleets/scale], verbs: [get, patch, update]}
-  - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch, update]}
+  # To own an HPA or a budget, where the API server enforces owner references.
+  - {apiGroups: [fleetnode.dev], resources: [fleetscalers/finalizers], verbs: [update]}
+  - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
+  - {apiGroups: [agones.dev], resources: [fleets/scale], verbs: [get, patch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch]}
   {{- range .Values.rbac.extraTargets }}
-  - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}/scale], verbs: [get, patch, update]}
+  - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}/scale], verbs: [get, patch]}
   {{- end }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch]}
-  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [create, patch, update, delete]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, update, delete]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [create, update, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
   {{- end }}
 ---
