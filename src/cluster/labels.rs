@@ -120,6 +120,10 @@ impl Selector {
         self.0.is_empty()
     }
 
+    pub(crate) fn requirements(&self) -> &[Requirement] {
+        &self.0
+    }
+
     /// The labels that it requires to have one value.
     fn equalities(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|requirement| match (requirement.operator, &*requirement.values) {

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::state::{Server, TallyKind};
 
@@ -15,7 +16,7 @@ pub struct DeletionOrder {
 }
 
 /// Whether servers are kept on few nodes or spread over many.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Scheduling {
     #[default]
     Packed,

@@ -134,9 +134,18 @@ impl Rules {
 
     /// The decision of one sync at `now`.
     pub fn decide(&self, fleet: &FleetState, now: Timestamp) -> Outcome {
+        self.outcome(fleet, now, false)
+    }
+
+    /// The decision that syncs lead to: a Fleet below `minCapacity` gets its buffer only at the second.
+    pub fn settled(&self, fleet: &FleetState, now: Timestamp) -> Outcome {
+        self.outcome(fleet, now, true)
+    }
+
+    fn outcome(&self, fleet: &FleetState, now: Timestamp, settle: bool) -> Outcome {
         let mut outcome = Outcome::Inactive;
         for entry in self.active(now) {
-            match entry.answer(fleet) {
+            match entry.evaluate(fleet, settle) {
                 Answer::Decided(decision) => return Outcome::Decided(decision),
                 Answer::Ask(_) => return Outcome::Remote,
                 Answer::Failed(error) => outcome = Outcome::Failed(error),

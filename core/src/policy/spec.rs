@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How the replica count is decided. Only the block that `type` names counts.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Policy {
     /// The name of this chain entry, unique in its chain.
@@ -31,7 +32,7 @@ pub struct Policy {
 }
 
 /// The kinds of policy.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum PolicyType {
     #[default]
@@ -51,7 +52,7 @@ impl fmt::Display for PolicyType {
 }
 
 /// A number, or a percentage of the total such as `20%`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a whole number or a percentage such as 20%")]
 pub enum BufferSize {
     Count(i64),
@@ -59,7 +60,7 @@ pub enum BufferSize {
 }
 
 /// Spare replicas, within bounds.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct BufferPolicy {
@@ -73,7 +74,7 @@ pub struct BufferPolicy {
 }
 
 /// Spare capacity in a counter or list, within bounds.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CapacityPolicy {
@@ -89,7 +90,7 @@ pub struct CapacityPolicy {
 }
 
 /// An HTTP address: either `url` or `service`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Endpoint {
@@ -125,7 +126,7 @@ impl Endpoint {
 }
 
 /// A Kubernetes Service.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Service {
     /// The Service's name.
@@ -139,7 +140,7 @@ pub struct Service {
 }
 
 /// An Extism plugin that answers as a webhook does.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WasmPolicy {
     /// The export to call.
@@ -158,7 +159,7 @@ fn default_function() -> String {
 }
 
 /// Where a module is downloaded from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WasmSource {
     /// The address to GET it from.
@@ -166,7 +167,7 @@ pub struct WasmSource {
 }
 
 /// A policy and the times at which it applies.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SchedulePolicy {
@@ -179,7 +180,7 @@ pub struct SchedulePolicy {
 }
 
 /// A span of time, both ends included.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Between {
     /// An RFC 3339 time.
@@ -189,7 +190,7 @@ pub struct Between {
 }
 
 /// A recurring window.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ActivePeriod {
@@ -202,7 +203,7 @@ pub struct ActivePeriod {
 }
 
 /// How often the policy is applied.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SyncSpec {
@@ -214,7 +215,7 @@ pub struct SyncSpec {
 }
 
 /// The kinds of timer.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum SyncType {
     #[default]
@@ -222,7 +223,7 @@ pub enum SyncType {
 }
 
 /// A timer's period.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FixedInterval {
     /// Seconds between syncs.

@@ -1,0 +1,203 @@
+//! One sync of a FleetScaler that has `hpa`: the HPA, idling, and a Canary's primary twin.
+
+use std::time::Duration;
+
+use fleetnode_core::time::after;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::activation::Activity;
+use super::api::Path;
+use super::check::Checked;
+use super::owned::{Content, Owned};
+use super::problem::Problem;
+use super::protect::Floor;
+use super::record::Record;
+use super::resource::{ACTIVE, HpaSpec, TextMap, Truth};
+use super::workload::Workload;
+use crate::cluster::slim::{Canary, Phase};
+
+/// Parts of the keys by which other tools claim an object; a copy would be taken for their own.
+const BOOKKEEPING: [&str; 5] = [
+    "toolkit.fluxcd.io",
+    "argocd.argoproj.io",
+    "meta.helm.sh",
+    "kubectl.kubernetes.io",
+    "applyset.kubernetes.io",
+];
+
+/// What a poll does to the target's count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Step {
+    /// At least the minimum; the rest is the HPA's business.
+    Run,
+    Idle(u32),
+    /// Inactive, but not yet for the whole cooldown.
+    CoolDown(Timestamp),
+    /// The activity is unknown, so nothing changes.
+    Stay,
+}
+
+fn step(
+    hpa: &HpaSpec,
+    activity: &Activity,
+    since: Timestamp,
+    replicas: u32,
+    now: Timestamp,
+) -> Step {
+    let cooled = after(since, Duration::from_secs(hpa.cooldown_seconds.into()));
+    match (hpa.idle_replicas, activity) {
+        (None, _) | (_, Activity::Active(_)) => Step::Run,
+        (Some(_), Activity::Unknown(_)) => Step::Stay,
+        (Some(idle), Activity::Inactive(_)) if replicas <= idle || now >= cooled => {
+            Step::Idle(idle)
+        }
+        (Some(_), Activity::Inactive(_)) => Step::CoolDown(cooled),
+    }
+}
+
+/// Keeps the HPA, and wakes or idles the target unless Flagger does that. Gives the HPA as
+/// stored, and the end of a cooldown that is under way.
+pub(super) async fn apply(
+    hpa: &HpaSpec,
+    owned: &mut Owned,
+    workload: &mut Workload<'_>,
+    under_canary: bool,
+    record: &mut Record,
+) -> Result<(Content, Option<Timestamp>), Problem> {
+    let activity = Activity::poll(workload, hpa.metrics.as_deref().unwrap_or_default()).await;
+    let since = activity.report(&mut record.status);
+    let step = match under_canary {
+        true => Step::Stay,
+        false => step(hpa, &activity, since, workload.replicas, Timestamp::now()),
+    };
+
+    // An HPA leaves a target at zero alone, but would raise any other idle count to its minimum.
+    let idle = match step {
+        Step::Idle(idle) => Some(idle),
+        Step::Stay => hpa.idle_replicas.filter(|idle| *idle == workload.replicas && !under_canary),
+        Step::Run | Step::CoolDown(_) => None,
+    };
+    let bounds = idle
+        .filter(|idle| *idle > 0)
+        .map_or((hpa.min_replicas, hpa.max_replicas), |idle| (idle, idle));
+    let floor = shield(workload).await?;
+    let mut spec = json!({"metrics": hpa.metrics, "behavior": hpa.behavior});
+    aim(&mut spec, workload, (bounds.0.max(floor), bounds.1.max(floor)));
+    let content = Content {
+        labels: inherited(record.meta.labels.as_ref(), |_| true),
+        annotations: inherited(record.meta.annotations.as_ref(), |_| true),
+        spec,
+    };
+    let stored = owned.keep(&workload.context.api, content, true).await?;
+
+    let held = match step {
+        Step::Idle(idle) => workload.resize(record, idle, "the target is inactive").await?,
+        Step::Run if workload.replicas < hpa.min_replicas => {
+            let why = if let Activity::Active(why) = &activity { why } else { "minReplicas" };
+            workload.resize(record, hpa.min_replicas, why).await?
+        }
+        _ => None,
+    };
+    workload.report_safety(&mut record.status, held);
+    (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
+    let Step::CoolDown(until) = step else { return Ok((stored, None)) };
+    record.status.set(
+        ACTIVE,
+        Truth::False,
+        "ScalerCooldown",
+        &format!("inactive; it idles at {until}"),
+    );
+    Ok((stored, Some(until)))
+}
+
+/// An HPA scales down without warning, so the costs are kept up to date at every poll.
+/// Gives the count that the HPA must not go below.
+pub(super) async fn shield(workload: &Workload<'_>) -> Result<u32, Problem> {
+    let members = workload.members();
+    workload.set_deletion_costs(&members).await?;
+    let first = workload.first_ordinal(&members).await?;
+    Ok(Floor::of_allocated(workload.removal(), &members, first).replicas)
+}
+
+fn aim(spec: &mut Value, workload: &Workload<'_>, (min, max): (u32, u32)) {
+    let target = &workload.target;
+    let reference =
+        json!({"apiVersion": &*target.api_version, "kind": &*target.kind, "name": &*target.name});
+    json_patch::merge(
+        spec,
+        &json!({"scaleTargetRef": reference, "minReplicas": min, "maxReplicas": max}),
+    );
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+}
+
+fn inherited(from: Option<&TextMap>, wanted: impl Fn(&str) -> bool) -> TextMap {
+    let mut map = from.cloned().unwrap_or_default();
+    map.retain(|key, _| wanted(key) && !BOOKKEEPING.iter().any(|part| key.contains(part)));
+    map
+}
+
+/// Creates the twin of `source` if it is missing, and brings it up to date at a promotion.
+pub(super) async fn keep_twin(
+    (checked, hpa): (&Checked, &HpaSpec),
+    canary: &Canary,
+    source: Content,
+    twin: &mut Owned,
+    workload: &Workload<'_>,
+    record: &mut Record,
+) -> Result<(), Problem> {
+    let api = &workload.context.api;
+    // A promotion that came and went while fleetnode was not looking shows in this field.
+    let path =
+        Path::new("flagger.app/v1beta1", workload.namespace, "canaries").join(&canary.meta.name);
+    let promoted = api.get(&path).await?["status"]["lastPromotedSpec"].as_str().map(str::to_owned);
+    let missed =
+        record.status.last_promoted_spec.is_some() && record.status.last_promoted_spec != promoted;
+    let promoting = matches!(canary.phase, Phase::Promoting | Phase::Finalising);
+
+    let prefixes = &checked.spec.primary_metadata_prefixes;
+    let wanted = |key: &str| prefixes.iter().any(|prefix| prefix == "*" || key.starts_with(prefix));
+    let mut content = Content {
+        labels: inherited(Some(&source.labels), wanted),
+        annotations: inherited(Some(&source.annotations), wanted),
+        spec: source.spec,
+    };
+    aim(&mut content.spec, workload, checked.spec.primary_bounds(hpa));
+    content.spec["scaleTargetRef"]["name"] = json!(format!("{}-primary", workload.target.name));
+    twin.keep(api, content, promoting || missed).await?;
+    record.status.last_promoted_spec = promoted;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_idles_after_the_cooldown_and_never_on_a_failed_metric() {
+        let hpa = |idle| {
+            serde_json::from_value(
+                json!({"minReplicas": 3, "maxReplicas": 9, "idleReplicas": idle}),
+            )
+            .unwrap()
+        };
+        let at = |seconds| Timestamp::from_second(seconds).unwrap();
+        let (active, inactive, unknown) = (
+            Activity::Active(String::new()),
+            Activity::Inactive(""),
+            Activity::Unknown(String::new()),
+        );
+        for (idle, activity, replicas, now, expected) in [
+            (Some(0), &active, 0, 999, Step::Run),
+            (Some(0), &inactive, 5, 299, Step::CoolDown(at(300))),
+            (Some(0), &inactive, 5, 300, Step::Idle(0)),
+            (Some(1), &inactive, 1, 0, Step::Idle(1)),
+            (Some(0), &unknown, 5, 999, Step::Stay),
+            (None, &inactive, 0, 999, Step::Run),
+        ] {
+            assert_eq!(step(&hpa(idle), activity, at(0), replicas, at(now)), expected);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Allocation overflow: marks the allocated pods or game servers that should wind down.
+
+use std::collections::HashMap;
+
+use fleetnode_core::policy::{DeletionOrder, Server};
+use serde_json::json;
+
+use super::api::{Path, found};
+use super::problem::Problem;
+use super::record::{Record, Severity};
+use super::resource::{Overflow, TextMap};
+use super::rivals::is_fleet;
+use super::workload::Workload;
+use crate::cluster::slim::ServerState;
+use crate::cluster::{LabelSet, Objects, Revisions, Servers};
+
+/// An allocated pod or game server.
+struct Candidate {
+    server: Server,
+    outdated: bool,
+    marked: bool,
+}
+
+/// The names of those to mark: every outdated one, and as many others as exceed `wanted`.
+fn excess(mut allocated: Vec<Candidate>, wanted: u32, order: &DeletionOrder) -> Vec<String> {
+    let staying = allocated.iter().filter(|one| !one.outdated && !one.marked).count();
+    let over = staying.saturating_sub(usize::try_from(wanted).unwrap_or(usize::MAX));
+    allocated.retain(|one| !one.marked);
+    allocated.sort_by(|a, b| order.compare(&a.server, &b.server));
+    let (outdated, current): (Vec<_>, Vec<_>) = allocated.into_iter().partition(|one| one.outdated);
+    outdated.into_iter().chain(current.into_iter().take(over)).map(|one| one.server.name).collect()
+}
+
+impl Overflow {
+    fn is_on(&self, labels: &LabelSet, has_annotation: impl Fn(&str, &str) -> bool) -> bool {
+        self.labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
+            && self.annotations.iter().flatten().all(|(key, value)| has_annotation(key, value))
+    }
+}
+
+impl Workload<'_> {
+    /// Marks the excess over `wanted`. Marks are never taken off, so only a live view will do.
+    pub(super) async fn mark_overflow(
+        &self,
+        overflow: &Overflow,
+        wanted: u32,
+        record: &Record,
+    ) -> Result<(), Problem> {
+        if self.allocated == 0 || self.context.watches.is_stale() {
+            return Ok(());
+        }
+        let (collection, noun, names) = {
+            let objects = self.context.watches.read();
+            let (collection, noun, (allocated, mut order)) = match is_fleet(&self.target) {
+                true => {
+                    let path = Path::new("agones.dev/v1", self.namespace, "gameservers");
+                    (path, "game servers", self.allocated_servers(&objects, overflow))
+                }
+                false => {
+                    (self.pods_path(), "pods", self.allocated_pods(&objects, overflow, wanted))
+                }
+            };
+            order.scheduling = overflow.scheduling.unwrap_or(order.scheduling);
+            (collection, noun, excess(allocated, wanted, &order))
+        };
+        if names.is_empty() {
+            return Ok(());
+        }
+        // A null would delete all labels.
+        let merged = |marks: &Option<TextMap>| marks.clone().unwrap_or_default();
+        let marks = json!({"labels": merged(&overflow.labels), "annotations": merged(&overflow.annotations)});
+        let patch = json!({"metadata": marks});
+        for name in &names {
+            found(self.context.api.patch(&collection.join(name), &patch).await)?;
+        }
+        let (count, allocated, names) = (names.len(), self.allocated, names.join(", "));
+        let note = format!(
+            "Marked {count} of {allocated} allocated {noun} as outdated or in excess of {wanted}: {names}"
+        );
+        record.tell(Severity::Normal, "AllocationOverflow", &note).await;
+        Ok(())
+    }
+
+    fn allocated_servers(
+        &self,
+        objects: &Objects,
+        overflow: &Overflow,
+    ) -> (Vec<Candidate>, DeletionOrder) {
+        let Some(fleet) = objects.fleets.find(self.namespace, &self.target.name) else {
+            return Default::default();
+        };
+        let (servers, revisions) = (Servers::new(objects), Revisions::new(objects));
+        let allocated =
+            servers.of(fleet).iter().filter(|server| server.state == ServerState::Allocated);
+        let candidates = allocated.map(|server| Candidate {
+            server: servers.server(server),
+            outdated: revisions.is_outdated_server(server),
+            marked: overflow.is_on(&server.labels, |key, value| server.annotations.has(key, value)),
+        });
+        (candidates.collect(), fleet.order.clone())
+    }
+
+    fn allocated_pods(
+        &self,
+        objects: &Objects,
+        overflow: &Overflow,
+        wanted: u32,
+    ) -> (Vec<Candidate>, DeletionOrder) {
+        // Counting every node's pods is worth it only when there is a choice to make.
+        let mut loads = HashMap::<&str, u32>::new();
+        if self.allocated > wanted {
+            let staying = objects.pods.iter().filter(|pod| !pod.daemon && !pod.deleting);
+            staying
+                .filter_map(|pod| pod.node.as_deref())
+                .for_each(|node| *loads.entry(node).or_default() += 1);
+        }
+        let revisions = Revisions::new(objects);
+        let candidates = self.pods.iter().filter(|pod| self.is_allocated(pod)).map(|pod| {
+            let node = pod.node.as_deref().unwrap_or_default();
+            Candidate {
+                server: Server {
+                    name: pod.name.to_string(),
+                    node: node.to_owned(),
+                    node_load: loads.get(node).copied().unwrap_or_default(),
+                    created: pod.created,
+                    ..Server::default()
+                },
+                outdated: revisions.is_outdated(pod),
+                marked: overflow.is_on(&pod.labels, |key, value| pod.annotations.has(key, value)),
+            }
+        });
+        (candidates.collect(), DeletionOrder::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A server for each letter, on ever fuller nodes: `a` allocated, `m` marked, `o` outdated.
+    fn marked(servers: &str, wanted: u32) -> String {
+        let candidate = |(letter, node_load): (char, u32)| Candidate {
+            server: Server { name: node_load.to_string(), node_load, ..Server::default() },
+            outdated: letter == 'o',
+            marked: letter == 'm',
+        };
+        let mut candidates: Vec<_> = servers.chars().zip(1..).map(candidate).collect();
+        candidates.reverse();
+        excess(candidates, wanted, &DeletionOrder::default()).concat()
+    }
+
+    #[test]
+    fn exactly_the_excess_is_marked() {
+        assert_eq!(marked("aaaa", 4), "");
+        assert_eq!(marked("aaaa", 1), "123");
+        assert_eq!(marked("aaam", 2), "1", "those already marked count");
+        assert_eq!(marked("mmma", 2), "");
+        assert_eq!(marked("aoao", 9), "24", "an outdated one is in excess at any size");
+        assert_eq!(marked("aoao", 1), "241");
+        assert_eq!(marked("", 0), "");
+    }
+}

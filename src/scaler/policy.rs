@@ -1,0 +1,165 @@
+//! One sync of a FleetScaler that has a `policy`.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use fleetnode_core::policy::{Answer, Decision, FleetState, Remote, Rules, Tallies};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::activation::Activity;
+use super::endpoint::Caller;
+use super::problem::{Problem, Reason};
+use super::record::{Record, Severity};
+use super::rivals::is_fleet;
+use super::wasm::Module;
+use super::webhook::{REPLY_LIMIT, answer, question};
+use super::workload::{Workload, count, tally};
+use crate::cluster::Servers;
+
+/// The webhook clients and the modules of one generation, by entry.
+#[derive(Default)]
+pub(super) struct Askers(HashMap<String, Asker>);
+
+enum Asker {
+    Webhook(Caller),
+    Wasm(Box<Module>),
+}
+
+/// The entry that decided, and what the active ones before it failed with.
+struct Applied<'a> {
+    entry: &'a str,
+    decision: Decision,
+    failures: Vec<String>,
+}
+
+/// Applies the policy, and gives the count that it wants.
+pub(super) async fn apply(
+    rules: &Rules,
+    askers: &mut Askers,
+    workload: &mut Workload<'_>,
+    record: &mut Record,
+) -> Result<u32, Problem> {
+    Activity::of_allocations(workload).report(&mut record.status);
+    let Some(Applied { entry, decision, failures }) = decide(rules, askers, workload).await? else {
+        // No schedule is active, which is no fault: the count stays as it is.
+        (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
+        workload.report_safety(&mut record.status, None);
+        return Ok(workload.replicas);
+    };
+    let held = workload.resize(record, decision.replicas, &decision.reason).await?;
+    workload.report_safety(&mut record.status, held);
+
+    let before = record.status.last_applied_policy.replace(entry.to_owned());
+    if entry.starts_with("Chain:") && before.as_deref() != Some(entry) {
+        let (severity, note) = match failures.is_empty() {
+            true => (Severity::Normal, format!("Applying {entry}")),
+            false => {
+                (Severity::Warning, format!("Applying {entry}, after {}", failures.join("; ")))
+            }
+        };
+        record.tell(severity, "ChainPolicy", &note).await;
+    }
+    record.status.scaling_limited = decision.limited.is_some();
+    let was = (record.stored.scaling_limited, record.stored.desired_replicas);
+    if decision.limited.is_some() && was != (true, Some(workload.replicas)) {
+        record.tell(Severity::Warning, "ScalingLimited", &decision.reason).await;
+    }
+    Ok(decision.replicas)
+}
+
+async fn decide<'a>(
+    rules: &'a Rules,
+    askers: &mut Askers,
+    workload: &Workload<'_>,
+) -> Result<Option<Applied<'a>>, Problem> {
+    let state = state(rules, workload)?;
+    let mut failures = Vec::new();
+    for entry in rules.active(Timestamp::now()).collect::<Vec<_>>() {
+        let decided = match entry.answer(&state) {
+            Answer::Decided(decision) => Ok(decision),
+            Answer::Failed(error) => Err(error.to_string()),
+            Answer::Ask(remote) => {
+                let object = workload.object().await?;
+                askers.ask(entry.applied(), remote, workload, &object).await
+            }
+        };
+        match decided {
+            Ok(decision) => {
+                return Ok(Some(Applied { entry: entry.applied(), decision, failures }));
+            }
+            Err(cause) => failures.push(format!("{} failed: {cause}", entry.applied())),
+        }
+    }
+    if failures.is_empty() {
+        Ok(None)
+    } else {
+        Err(Reason::PolicyFailed.because(failures.join("; ")))
+    }
+}
+
+fn state(rules: &Rules, workload: &Workload<'_>) -> Result<FleetState, Problem> {
+    if !is_fleet(&workload.target) {
+        let (replicas, allocated) = (workload.current, workload.allocated);
+        return Ok(FleetState { replicas, allocated, ..FleetState::default() });
+    }
+    let objects = workload.context.watches.read();
+    let unseen =
+        || Reason::ApiError.because(format!("the watches have not read {}", workload.title()));
+    let fleet =
+        objects.fleets.find(workload.namespace, &workload.target.name).ok_or_else(unseen)?;
+    let mut state = Servers::new(&objects).state(fleet, rules.reads_servers());
+    // With no servers a missing sum is zero. With some it is unknown, and the policy must fail.
+    if state.replicas > 0 {
+        state.totals = Tallies::clone(&fleet.totals);
+    }
+    Ok(state)
+}
+
+impl Askers {
+    async fn ask(
+        &mut self,
+        entry: &str,
+        remote: &Remote,
+        workload: &Workload<'_>,
+        object: &Value,
+    ) -> Result<Decision, String> {
+        let asker = match self.0.entry(entry.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(match remote {
+                Remote::Webhook(endpoint) => Asker::Webhook(Caller::new(endpoint)?),
+                Remote::Wasm(policy) => Asker::Wasm(Box::new(Module::new(policy)?)),
+            }),
+        };
+        let status = fleet_status(workload, object);
+        let question = question(object, &status);
+        let (who, reply) = match asker {
+            Asker::Webhook(caller) => ("the webhook", caller.post(&question, REPLY_LIMIT).await?),
+            Asker::Wasm(module) => ("the Wasm module", module.call(question.to_string()).await?),
+        };
+        let (replicas, reason) = match answer(&reply)? {
+            Some(replicas) => (replicas, format!("{who} asked for {replicas}")),
+            None if is_fleet(&workload.target) => {
+                (count(&status["replicas"]), format!("{who} kept the Fleet's size"))
+            }
+            // A Deployment's status counts a rollout's surge, which must not become its spec.
+            None => (workload.replicas, format!("{who} asked for no change")),
+        };
+        Ok(Decision { replicas, limited: None, reason })
+    }
+}
+
+/// A Fleet's own status, or the same figures for any other target.
+fn fleet_status(workload: &Workload<'_>, object: &Value) -> Value {
+    let idle = workload.pods.iter().filter(|pod| pod.ready && !workload.is_allocated(pod));
+    let mut status = json!({
+        "replicas": workload.current,
+        "readyReplicas": tally(idle),
+        "reservedReplicas": 0,
+        "allocatedReplicas": workload.allocated,
+    });
+    if is_fleet(&workload.target) && object["status"].is_object() {
+        json_patch::merge(&mut status, &object["status"]);
+    }
+    status
+}

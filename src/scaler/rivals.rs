@@ -1,0 +1,76 @@
+//! The other controllers that have a say in a target's replicas.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::resource::KIND;
+use crate::cluster::Objects;
+use crate::cluster::slim::{Canary, Meta, Target};
+
+/// A FleetScaler's claim on a target.
+pub(super) struct Claim<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) name: &'a str,
+    /// Of two FleetScalers, the older keeps the target.
+    pub(super) created: Timestamp,
+    pub(super) target: &'a Target,
+    /// The HPA that it keeps for the target, which is no rival even if it has lost its owner.
+    pub(super) hpa: Option<&'a str>,
+}
+
+impl Claim<'_> {
+    /// Says which other autoscaler owns the target, if one does.
+    pub(super) fn refusal(&self, objects: &Objects) -> Option<String> {
+        let (namespace, target) = (self.namespace, self.target);
+        let is_own = |hpa: &Meta| {
+            let owner = hpa.owner.as_ref();
+            owner.map_or(Some(&*hpa.name) == self.hpa, |by| {
+                *by.kind == *KIND && *by.name == *self.name
+            })
+        };
+        let is_older = |other: &Meta| {
+            *other.name != *self.name && (other.created, &*other.name) < (self.created, self.name)
+        };
+        let own_kind = objects.fleet_scalers.within(namespace);
+        let own_kind = own_kind.filter(|other| other.target == *target && is_older(&other.meta));
+        let keda = objects.scaled_objects.within(namespace).filter(|other| other.target == *target);
+        let agones = objects.fleet_autoscalers.within(namespace);
+        let agones = agones.filter(|other| is_fleet(target) && other.fleet == target.name);
+        let hpas = objects.hpas.within(namespace);
+        let hpas = hpas.filter(|other| other.target == *target && !is_own(&other.meta));
+
+        // An HPA comes last, since it may only be the tool of one of the others.
+        let (_, kind, name) = (own_kind.map(|other| (0, KIND, &*other.meta.name)))
+            .chain(keda.map(|other| (1, "ScaledObject", &*other.meta.name)))
+            .chain(agones.map(|other| (1, "FleetAutoscaler", &*other.meta.name)))
+            .chain(hpas.map(|other| (2, "HorizontalPodAutoscaler", &*other.meta.name)))
+            .min()?;
+        Some(format!(
+            "{} {} is already scaled by {kind} {name}; delete one of the two",
+            target.kind, target.name
+        ))
+    }
+}
+
+pub(super) fn is_fleet(target: &Target) -> bool {
+    target.is("agones.dev", "Fleet")
+}
+
+/// The Flagger Canary of this workload.
+pub(super) fn canary(objects: &Objects, namespace: &str, target: &Target) -> Option<Arc<Canary>> {
+    let canaries = objects.canaries.within(namespace).filter(|canary| canary.target == *target);
+    canaries.min_by_key(|canary| &*canary.meta.name).cloned()
+}
+
+/// The target's metadata, if the watches have seen it.
+pub(super) fn watched<'a>(
+    objects: &'a Objects,
+    namespace: &str,
+    target: &Target,
+) -> Option<&'a Meta> {
+    match is_fleet(target) {
+        true => objects.fleets.find(namespace, &target.name).map(|fleet| &fleet.meta),
+        false => objects.workload(&namespace.into(), target).map(|workload| &workload.meta),
+    }
+}
