@@ -9,6 +9,7 @@
 )]
 
 mod api;
+pub(crate) mod aws;
 mod crds;
 mod fleetnode;
 pub(crate) mod grpc;
@@ -21,6 +22,7 @@ mod process;
 mod wait;
 
 pub(crate) use api::Api;
+pub(crate) use aws::Aws;
 pub(crate) use crds::Crds;
 pub(crate) use fleetnode::{Fleetnode, Output, Service, fleetnode};
 pub(crate) use kube::Kube;
