@@ -76,6 +76,16 @@ pub(super) async fn restore(store: &Store, planning: &mut Planning) {
     }
 }
 
+/// Takes the last leader's boot times: a standby sees launches late, and so times them too short.
+pub(super) async fn adopt_boot_times(store: &Store, planning: &mut Planning) {
+    let mut stored = Planning::new(Tuning::default());
+    if let Ok(Some(packed)) = store.load(TOPIC).await
+        && decode(&packed, &mut stored).is_ok()
+    {
+        planning.learned.adopt_boot_times(stored.learned);
+    }
+}
+
 pub(super) async fn save(store: Store, packed: Vec<u8>) -> Option<Vec<u8>> {
     let saved = store.save(TOPIC, packed.clone()).await;
     saved

@@ -67,7 +67,8 @@ impl Service {
                 () = tokio::time::sleep_until(saving.due) => {}
                 Ok(()) = self.leadership.changed() => {
                     planning.unsettle();
-                    self.engine.executor.take_over().await;
+                    let adopt = saved::adopt_boot_times(&self.store, &mut planning);
+                    tokio::join!(self.engine.executor.take_over(), adopt);
                 }
             }
             if saving.due <= Instant::now() {
