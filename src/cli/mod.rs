@@ -9,6 +9,7 @@ mod owner;
 mod plan;
 mod release;
 mod run;
+mod scalers;
 mod simulate;
 
 use std::process::ExitCode;

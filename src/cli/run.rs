@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use fleetnode_core::planner::Settings;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{AheadFlags, CapFlags, up_to_a_day};
+use super::scalers::{self, ScalerFlags};
 use crate::cloud::{self, GroupFlags};
 use crate::cluster::{self, ClusterFlags, Watches};
 use crate::engine::{Engine, Service, Tuning};
@@ -56,6 +58,8 @@ pub(super) struct Args {
     home: HomeFlags,
     #[command(flatten)]
     serve: ServeFlags,
+    #[command(flatten)]
+    scalers: ScalerFlags,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -86,6 +90,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
     let stop = on_signal()?;
     let servers = args.serve.bind(args.mode == Mode::Plugin).await?;
+    let webhook = args.scalers.bind().await?;
     // Watches and refreshes outlive `stop`: the changes still under way depend on them.
     let done = CancellationToken::new();
     let _done = done.clone().drop_guard();
@@ -112,6 +117,13 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let serving = tokio::spawn(servers.serve(engine.clone(), leadership.clone(), stop.clone()));
     // A dry run and a standby take no action, and so publish none.
     tokio::spawn(serve::publish_events(client.clone(), &store, engine.actions()));
+    if let Some(webhook) = webhook {
+        tokio::spawn(webhook.serve(crate::scaler::admission(watches.clone()), stop.clone()));
+    }
+    let controller = (args.scalers.fleet_scalers && !args.dry_run).then(|| {
+        let (client, watches, engine) = (client.clone(), watches.clone(), engine.clone());
+        tokio::spawn(scalers::control(client, watches, engine, leadership.clone(), stop.clone()))
+    });
     // Only a replica with warm caches stands for election.
     let election = async {
         stop.run_until_cancelled(engine.ready()).await?;
@@ -130,7 +142,8 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         stop.cancel();
         result
     };
-    let (result, election, _) = tokio::join!(service, election, serving);
+    let (result, election, ..) =
+        tokio::join!(service, election, serving, OptionFuture::from(controller));
     // The next leader may start at once, so this comes after the last write.
     if let Some(election) = election {
         election.resign().await;

@@ -27,6 +27,7 @@ impl Dispatch {
     /// Publishes an outlook, and keeps a worker on each group that it concerns.
     pub(super) fn publish(&mut self, outlook: Outlook) {
         let names = self.engine.executor.concerns(&outlook);
+        self.engine.plans.send_replace(Some(outlook.plan.clone()));
         self.engine.outlooks.send_replace(Some(Arc::new(outlook)));
         for (_, stop) in self.workers.extract_if(.., |name, _| names.binary_search(name).is_err()) {
             stop.cancel();

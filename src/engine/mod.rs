@@ -30,11 +30,13 @@ const ANSWER_WITHIN: Duration = Duration::from_millis(4500);
 pub(crate) struct Engine {
     executor: Arc<Executor>,
     outlooks: watch::Sender<Option<Arc<Outlook>>>,
+    plans: watch::Sender<Option<Arc<Plan>>>,
 }
 
 impl Engine {
     pub(crate) fn new(executor: Executor) -> Self {
-        Self { executor: Arc::new(executor), outlooks: watch::Sender::new(None) }
+        let (outlooks, plans) = Default::default();
+        Self { executor: Arc::new(executor), outlooks, plans }
     }
 
     /// The provider, for reading.
@@ -56,6 +58,11 @@ impl Engine {
     /// Each new outlook.
     pub(crate) fn outlooks(&self) -> watch::Receiver<Option<Arc<Outlook>>> {
         self.outlooks.subscribe()
+    }
+
+    /// Each new plan.
+    pub(crate) fn plans(&self) -> watch::Receiver<Option<Arc<Plan>>> {
+        self.plans.subscribe()
     }
 
     /// The latest plan, with the changes that are failing among each group's warnings.
