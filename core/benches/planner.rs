@@ -107,17 +107,27 @@ impl Bench {
         black_box(plan);
     }
 
-    /// The median time of a plan, in milliseconds.
-    fn median(&mut self) -> f64 {
-        let time = |_| {
-            let start = Instant::now();
+    /// The mean time of a plan over a short spell, in milliseconds.
+    ///
+    /// Spells are of one length so that a small plan is interrupted as often as a large one.
+    fn time(&mut self) -> f64 {
+        let (start, mut plans) = (Instant::now(), 0);
+        while start.elapsed() < Duration::from_millis(100) {
             self.plan();
-            start.elapsed()
-        };
-        let mut times: Vec<_> = (0..101).map(time).collect();
-        times.sort_unstable();
-        times[50].as_secs_f64() * 1e3
+            plans += 1;
+        }
+        start.elapsed().as_secs_f64() * 1e3 / f64::from(plans)
     }
+}
+
+/// The median time of each. They take turns, so that a change in the machine's load hits them all.
+fn medians<const N: usize>(mut benches: [Bench; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..15).map(|_| benches.each_mut().map(Bench::time)).collect();
+    std::array::from_fn(|at| {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[at]).collect();
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    })
 }
 
 fn pod(most_cpu: i64, random: &mut Rng) -> PodShape {
@@ -161,7 +171,7 @@ fn group(at: usize) -> Group {
         (0..10).map(|n| (format!("example.com/label-{n}"), "x".to_owned())).collect();
     labels.insert("team".to_owned(), format!("team-{}", at / ZONES));
     labels.insert("topology.kubernetes.io/zone".to_owned(), format!("zone-{}", at % ZONES));
-    let mut size = Resources::new(15_890, (32 + at as i64 % 3 * 16) * GIB, 110);
+    let mut size = Resources::new(15_890, (32 + at as i64 % 12 * 4) * GIB, 110);
     size.set("ephemeral-storage", 80 * GIB);
     let shape = NodeShape { labels, taints: Vec::new(), capacity: size.clone(), allocatable: size };
     let mut group =
@@ -170,17 +180,18 @@ fn group(at: usize) -> Group {
     group
 }
 
-/// A ready node of the group, with a shape of its own as when each has a label of its own.
+/// A ready node of the group. One in seven shares its shape with none, as if labelled by hand.
 fn node(at: usize, group: &mut Group, daemon_sets: &[Arc<PodShape>]) -> Node {
     let id = format!("i-{at:017x}");
     let provider_id = format!("aws:///us-east-1a/{id}");
     group.instances.push(Instance::new(id.as_str().into(), &provider_id, InstanceState::Running));
     group.desired += 1;
+    let shape = group.template.clone().unwrap_or_default();
     let daemon = |shape| Pod { shape: Arc::clone(shape), role: Role::Daemon, ..Pod::default() };
     Node {
         name: id.into(),
         provider_id: provider_id.into(),
-        shape: Arc::new(group.template.as_deref().cloned().unwrap_or_default()),
+        shape: if at.is_multiple_of(7) { Arc::new(NodeShape::clone(&shape)) } else { shape },
         ready: true,
         pods: daemon_sets.iter().map(daemon).collect(),
         ..Node::default()
@@ -205,10 +216,11 @@ fn main() {
         criterion.bench_function(name, |runner| runner.iter(|| bench.plan()));
     }
     // `cargo test` runs each benchmark once, unoptimised, only to see that it works.
-    if !std::env::args().any(|arg| arg == "--bench") {
+    let given = |flag| std::env::args().any(|arg| arg == flag);
+    if !given("--bench") || given("--profile-time") {
         return;
     }
-    let [ten, billions, tenth, limit, free, one] = benches.map(|(_, mut bench)| bench.median());
+    let [ten, billions, tenth, limit, free, one] = medians(benches.map(|(_, bench)| bench));
     println!("5,000 nodes, 150,000 pods, 1,000 fleets, 200 groups: {limit:.1} ms (target: 100 ms)");
     println!(
         "  with no selector on any fleet: {free:.1} ms; with all nodes in one group: {one:.1} ms"

@@ -25,8 +25,9 @@ impl<'a> Run<'a> {
         Self { room: room.clone(), nodes, traits: None, ready, used: false }
     }
 
-    fn fit(&self, pod: &PodShape) -> u64 {
-        match self.room.fit(pod) {
+    /// How many of `count` such pods each node takes.
+    fn fit(&self, pod: &PodShape, count: u64) -> u64 {
+        match self.room.fit_up_to(pod, count) {
             fit if fit > 0 && self.traits.is_none_or(|traits| traits.admits(pod)) => fit,
             _ => 0,
         }
@@ -63,25 +64,32 @@ impl<'a> Bins<'a> {
         self.runs.push(run);
     }
 
-    /// How many such pods there is room for.
-    pub(super) fn capacity(&self, pod: &PodShape) -> u64 {
-        self.runs.iter().fold(0, |sum, run| sum.saturating_add(run.fit(pod) * run.nodes))
+    /// How many of `count` such pods there is room for.
+    pub(super) fn capacity(&self, pod: &PodShape, count: u64) -> u64 {
+        let (mut runs, mut room) = (self.runs.iter(), 0_u64);
+        while room < count
+            && let Some(run) = runs.next()
+        {
+            room = room.saturating_add(run.fit(pod, count).saturating_mul(run.nodes));
+        }
+        room.min(count)
     }
 
     /// Puts up to `count` such pods on the nodes that are there.
     pub(super) fn fill(&mut self, pod: &'a PodShape, count: u64) -> Filled {
-        if pod.requests.cpu > self.widest.0 || pod.requests.memory > self.widest.1 {
-            return Filled::default();
+        let (mut filled, mut at) = (Filled::default(), 0);
+        let (cpu, memory) = (pod.requests.cpu, pod.requests.memory);
+        if cpu > self.widest.0 || memory > self.widest.1 {
+            return filled;
         }
-        let (mut filled, mut widest, mut at) = (Filled::default(), (0, 0), 0);
         while filled.pods < count {
-            if at == self.runs.len() {
-                self.widest = widest;
+            let Some(skipped) = self.runs[at..].iter().position(|run| run.room.has(cpu, memory))
+            else {
+                self.widest = self.runs.iter().fold((0, 0), |widest, run| widen(widest, &run.room));
                 break;
-            }
-            self.fill_run(at, pod, count, &mut filled);
-            widest = widen(widest, &self.runs[at].room);
-            at += 1;
+            };
+            self.fill_run(at + skipped, pod, count, &mut filled);
+            at += skipped + 1;
         }
         filled
     }
@@ -89,7 +97,7 @@ impl<'a> Bins<'a> {
     /// Adds as many of these empty nodes as `count` such pods need, and puts the pods on them.
     pub(super) fn open(&mut self, mut run: Run<'a>, pod: &'a PodShape, count: u64) -> Filled {
         let mut filled = Filled::default();
-        run.nodes = match run.fit(pod) {
+        run.nodes = match run.fit(pod, count) {
             0 => 0,
             fit => count.div_ceil(fit).min(run.nodes),
         };
@@ -126,7 +134,7 @@ impl<'a> Bins<'a> {
     fn fill_run(&mut self, at: usize, pod: &'a PodShape, count: u64, filled: &mut Filled) {
         let left = count - filled.pods;
         let run = &mut self.runs[at];
-        let each = run.fit(pod).min(left);
+        let each = run.fit(pod, left);
         if each == 0 {
             return;
         }

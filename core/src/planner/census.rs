@@ -29,49 +29,8 @@ pub(super) struct Headcount<'a> {
     pub(super) zones: BTreeMap<&'a str, u64>,
 }
 
-/// Counts every fleet's pods, and gives each pool a share for each fleet that runs in it.
-pub(super) fn census<'a>(
-    cluster: &'a Cluster,
-    roster: &Roster<'a>,
-    pools: &mut [Pool<'a>],
-) -> Vec<Headcount<'a>> {
-    let mut census = Census {
-        cluster,
-        heads: vec![Headcount::default(); cluster.fleets.len()],
-        here: Vec::new(),
-        seen_here: Vec::new(),
-    };
-    if !cluster.nodes.is_empty() {
-        let spreads = cluster.fleets.iter().map(|fleet| fleet.shape.zone_spread.is_some());
-        census.here = spreads.map(|spreads| Here { spreads, ..Here::default() }).collect();
-    }
-    for pool in pools {
-        for node in pool.survey.members.iter().filter_map(|member| member.node) {
-            census.count(node);
-        }
-        pool.shares = census.close(true);
-        if pool.shares.iter().any(|share| share.outgoing > 0) {
-            pool.hosts.iter().for_each(|host| census.inherit(host));
-        }
-    }
-    for listed in [true, false] {
-        let nodes = roster.others().filter(|(_, is_listed)| *is_listed == listed);
-        nodes.for_each(|(node, _)| census.count(node));
-        for share in census.close(listed).into_iter().filter(|_| !listed) {
-            // Nothing is known of the room out there, so each old pod is taken to make way for one.
-            census.heads[share.want].inherited += share.outgoing;
-        }
-    }
-    for pod in cluster.pending.iter().filter(|pod| pod.role == Role::Replica) {
-        if let Some(heads) = pod.fleet.and_then(|at| census.heads.get_mut(at as usize)) {
-            heads.pending += 1;
-            heads.unschedulable |= pod.unschedulable;
-        }
-    }
-    census.heads
-}
-
-struct Census<'a> {
+/// Counts every fleet's pods, a group at a time.
+pub(super) struct Census<'a> {
     cluster: &'a Cluster,
     heads: Vec<Headcount<'a>>,
     /// For each fleet, its pods on the nodes counted since the last `close`.
@@ -88,6 +47,49 @@ struct Here {
 }
 
 impl<'a> Census<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Self {
+        let spreads = cluster.fleets.iter().map(|fleet| fleet.shape.zone_spread.is_some());
+        Self {
+            cluster,
+            heads: vec![Headcount::default(); cluster.fleets.len()],
+            here: spreads.map(|spreads| Here { spreads, ..Here::default() }).collect(),
+            seen_here: Vec::new(),
+        }
+    }
+
+    /// Counts a pool's pods, and gives it a share for each fleet that runs in it.
+    pub(super) fn visit(&mut self, mut pool: Pool<'a>) -> Pool<'a> {
+        pool.survey
+            .members
+            .iter()
+            .filter_map(|member| member.node)
+            .for_each(|node| self.count(node));
+        pool.shares = self.close(true);
+        if pool.shares.iter().any(|share| share.outgoing > 0) {
+            pool.hosts.iter().for_each(|host| self.inherit(host));
+        }
+        pool
+    }
+
+    /// Counts the pods that are in no pool, and answers each fleet's totals.
+    pub(super) fn finish(mut self, roster: &Roster<'a>) -> Vec<Headcount<'a>> {
+        for listed in [true, false] {
+            let nodes = roster.others().filter(|(_, is_listed)| *is_listed == listed);
+            nodes.for_each(|(node, _)| self.count(node));
+            for share in self.close(listed).into_iter().filter(|_| !listed) {
+                // Nothing is known of the room out there, so each old pod makes way for one new.
+                self.heads[share.want].inherited += share.outgoing;
+            }
+        }
+        for pod in self.cluster.pending.iter().filter(|pod| pod.role == Role::Replica) {
+            if let Some(heads) = pod.fleet.and_then(|at| self.heads.get_mut(at as usize)) {
+                heads.pending += 1;
+                heads.unschedulable |= pod.unschedulable;
+            }
+        }
+        self.heads
+    }
+
     fn count(&mut self, node: &'a Node) {
         for pod in &node.pods {
             let Some(at) = pod.fleet.map(|at| at as usize) else { continue };

@@ -1,7 +1,5 @@
 //! Which groups could take a want's pods, and in what order they are tried.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
 use super::matching::is_zone;
@@ -21,6 +19,8 @@ pub(super) struct Chooser<'a> {
     by_label: Option<FxHashMap<(&'a str, &'a str), Vec<usize>>>,
     /// Each pool's priority in cluster-autoscaler's expander; empty if none has one.
     priorities: Vec<Option<i32>>,
+    /// For each pool, the first whose new nodes are of the same size; empty with few pools.
+    sizes: Vec<usize>,
 }
 
 /// The place of the pool with this name.
@@ -36,14 +36,19 @@ impl<'a> Chooser<'a> {
                 priorities[at] = priorities[at].max(Some(*priority));
             }
         }
-        Self { by_label: (pools.len() > FEW).then(|| index(pools)), priorities }
+        let many = pools.len() > FEW;
+        let sizes = if many { sizes(pools) } else { Vec::new() };
+        Self { by_label: many.then(|| index(pools)), priorities, sizes }
     }
 
-    /// The pools whose new nodes would take the want's pods, in no order.
+    /// The pools whose new nodes would take the want's pods, in the order of their names.
     pub(super) fn candidates(&self, pools: &[Pool], want: &Want) -> Vec<usize> {
         let mut found = self.shortlist(pools, want);
-        found
-            .retain(|at| pools[*at].survey.group.refused.is_none() && pools[*at].takes(want.shape));
+        let mut per_node = self.once_a_size(found.len(), |at| pools[at].per_node(want.shape));
+        found.retain(|&at| {
+            let pool = &pools[at];
+            pool.admits(want.shape) && pool.survey.group.refused.is_none() && per_node(at) > 0
+        });
         found
     }
 
@@ -61,18 +66,29 @@ impl<'a> Chooser<'a> {
     /// Orders its choices: by the annotation, preferred affinity, priority, and then least waste.
     pub(super) fn rank(&self, pools: &[Pool], want: &mut Want) {
         let (pod, named, count) = (want.shape, want.groups(), want.coming.up_to(Tier::Forecast));
+        let mut waste = self.once_a_size(want.choices.len(), |at| waste(&pools[at], pod, count));
         want.choices.sort_by_cached_key(|&at| {
             let pool = &pools[at];
             let traits = pool.fresh.as_ref().map(|(traits, _)| traits);
-            (
-                named.iter().position(|name| *name == pool.survey.group.name),
-                Reverse(traits.map(|traits| traits.preference(pod))),
-                Reverse(self.priorities.get(at).copied().flatten()),
-                traits.is_some_and(|traits| traits.discourages(pod)),
-                waste(pool, pod, count),
-                at,
-            )
+            let digits = [
+                named.iter().position(|name| *name == pool.survey.group.name).unwrap_or(0) as u32,
+                descending(traits.map_or(0, |traits| traits.preference(pod))),
+                self.priorities.get(at).copied().flatten().map_or(u32::MAX, descending),
+                u32::from(traits.is_some_and(|traits| traits.discourages(pod))) << 31
+                    | waste(at) as u32,
+            ];
+            // One number sorts several times as fast as a tuple.
+            digits.into_iter().fold(0, |key, digit| key << 32 | u128::from(digit))
         });
+    }
+
+    /// Works `figure` out once for each size of node: hundreds of groups share a few types.
+    fn once_a_size(&self, pools: usize, figure: impl Fn(usize) -> u64) -> impl FnMut(usize) -> u64 {
+        let mut known = vec![None; if pools > FEW { self.sizes.len() } else { 0 }];
+        move |at| match self.sizes.get(at).and_then(|size| known.get_mut(*size)) {
+            Some(known) => *known.get_or_insert_with(|| figure(at)),
+            None => figure(at),
+        }
     }
 
     /// All pools that may match the pod's selector and affinity, if the index can narrow them down.
@@ -94,6 +110,11 @@ impl<'a> Chooser<'a> {
     }
 }
 
+/// A key by which higher numbers sort first.
+fn descending(number: i32) -> u32 {
+    i32::MAX.abs_diff(number)
+}
+
 fn index<'a>(pools: &[Pool<'a>]) -> FxHashMap<(&'a str, &'a str), Vec<usize>> {
     let mut by_label = FxHashMap::<_, Vec<_>>::default();
     for (at, pool) in pools.iter().enumerate() {
@@ -104,11 +125,20 @@ fn index<'a>(pools: &[Pool<'a>]) -> FxHashMap<(&'a str, &'a str), Vec<usize>> {
     by_label
 }
 
+fn sizes(pools: &[Pool]) -> Vec<usize> {
+    let mut first = FxHashMap::default();
+    let sizes = pools.iter().enumerate().map(|(at, pool)| {
+        let offer = pool.survey.model.as_ref().map(|model| &model.shape.allocatable);
+        *first.entry((offer, pool.fresh.as_ref().map(|(_, room)| room))).or_insert(at)
+    });
+    sizes.collect()
+}
+
 /// The shares of CPU and memory that `count` pods would leave idle on new nodes, added up.
 ///
 /// An idle accelerator costs more than both together.
 fn waste(pool: &Pool, pod: &PodShape, count: u64) -> u64 {
-    let Some(model) = &pool.survey.model else { return u64::MAX };
+    let Some(model) = &pool.survey.model else { return 0 };
     let offer = &model.shape.allocatable;
     let nodes = count.div_ceil(pool.per_node(pod).max(1)).max(1);
     let idle = |takes: i64, has: i64| {

@@ -62,8 +62,10 @@ pub(super) enum Objection<'a> {
 }
 
 impl<'a> Traits<'a> {
+    #[inline]
     pub(super) fn admits(&self, pod: &PodShape) -> bool {
-        self.objection(pod).is_none()
+        let easy = pod.node_selector.is_empty() && pod.required_affinity.is_empty();
+        (easy && self.taints.is_empty()) || self.objection(pod).is_none()
     }
 
     pub(super) fn objection<'p>(&self, pod: &'p PodShape) -> Option<Objection<'p>>
@@ -86,9 +88,9 @@ impl<'a> Traits<'a> {
     }
 
     /// The weight of the pod's preferred affinity that is met.
-    pub(super) fn preference(&self, pod: &PodShape) -> i64 {
+    pub(super) fn preference(&self, pod: &PodShape) -> i32 {
         let met = pod.preferred_affinity.iter().filter(|(_, term)| self.matches(term));
-        met.map(|(weight, _)| i64::from(*weight)).sum()
+        met.fold(0, |sum, (weight, _)| weight.saturating_add(sum))
     }
 
     /// Whether a `PreferNoSchedule` taint asks the pod to go elsewhere.

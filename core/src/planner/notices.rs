@@ -55,8 +55,7 @@ fn why_unplaced(want: &Want, pools: &[Pool], chooser: &Chooser) -> String {
         let which = if pools.is_empty() { "" } else { " of its fleetnode.dev/groups annotation" };
         return format!("no group{which} is registered");
     }
-    let admits = |pool: &Pool| pool.fresh.as_ref().is_some_and(|(it, _)| it.admits(want.shape));
-    nearest.sort_by_cached_key(|at| !admits(&pools[*at]));
+    nearest.sort_by_cached_key(|at| !pools[*at].admits(want.shape));
     format!("fits no group: {}", about(pools, &nearest, |pool| why_unfit(pool, want.shape)))
 }
 

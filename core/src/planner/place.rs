@@ -104,19 +104,22 @@ impl<'a> Placer<'_, 'a> {
         }
         // The cloud itself evens out a group that spans zones.
         let spanning = by_zone.remove(&None).unwrap_or_default();
+        let count = want.coming[tier];
         let zones: Vec<_> = (by_zone.iter())
             .map(|(zone, choices)| {
                 let pools = choices.iter().map(|choice| &self.pools[*choice]);
+                let more = |room, pool: &Pool| match count - room {
+                    0 => room,
+                    left => room + pool.capacity(want.shape, left),
+                };
                 Zone {
                     pods: zone.and_then(|zone| want.heads.zones.get(zone)).copied().unwrap_or(0),
-                    room: pools
-                        .clone()
-                        .fold(0, |sum, it| it.capacity(want.shape).saturating_add(sum)),
+                    room: pools.clone().fold(0, more),
                     has_nodes: pools.clone().any(|pool| !pool.survey.members.is_empty()),
                 }
             })
             .collect();
-        let mut left = want.coming[tier];
+        let mut left = count;
         for ((zone, choices), count) in by_zone.iter().zip(spread(&zones, left, skew)) {
             let placed = self.place(at, want, tier, choices, count);
             *want.heads.zones.entry(zone.unwrap_or_default()).or_default() += placed;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::census::census;
+use super::census::Census;
 use super::choice::Chooser;
 use super::clock::Clock;
 use super::floor::{Figures, figures, narrow};
@@ -35,8 +35,11 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: Timestamp) -> (Plan, M
 
     let mut roster = Roster::new(&cluster.nodes);
     let surveys = survey(snapshot, &mut roster, &mut memory, clock);
-    let mut pools = pools(&surveys, &cluster.daemon_sets);
-    let fleets = cluster.fleets.iter().zip(census(cluster, &roster, &mut pools));
+    // Each pool is counted as soon as it is made, while its pods are still in the cache.
+    let mut census = Census::new(cluster);
+    let mut pools: Vec<_> =
+        pools(&surveys, &cluster.daemon_sets).map(|it| census.visit(it)).collect();
+    let fleets = cluster.fleets.iter().zip(census.finish(&roster));
     let mut wants: Vec<_> = fleets.map(|(demand, heads)| Want::fleet(demand, heads)).collect();
     if snapshot.settings.buy_for_unschedulable {
         wants.extend(strays(cluster, &wants));

@@ -22,6 +22,8 @@ pub(super) struct Host<'a> {
     pub(super) free: Room<'a>,
     /// Its room if every pod that can be evicted were gone.
     cleared: Room<'a>,
+    /// Whether its labels and taints are the model's, so that a pod meant for the group may go there.
+    typical: bool,
     pinned: bool,
     ready: bool,
 }
@@ -29,8 +31,12 @@ pub(super) struct Host<'a> {
 impl<'a> Host<'a> {
     /// The node as it stands.
     pub(super) fn run(&self) -> Run<'a> {
-        let (room, traits) = (self.free.clone(), Some(self.traits));
+        let (room, traits) = (self.free.clone(), self.own_traits());
         Run { room, nodes: 1, traits, ready: self.ready, used: true }
+    }
+
+    fn own_traits(&self) -> Option<Traits<'a>> {
+        (!self.typical).then_some(self.traits)
     }
 }
 
@@ -87,9 +93,9 @@ pub(super) struct Pool<'a> {
 pub(super) fn pools<'a>(
     surveys: &'a [Survey<'a>],
     daemon_sets: &'a [Arc<PodShape>],
-) -> Vec<Pool<'a>> {
+) -> impl Iterator<Item = Pool<'a>> {
     let mut scratch = ShapeCounts::default();
-    surveys.iter().map(|survey| Pool::new(survey, daemon_sets, &mut scratch)).collect()
+    surveys.iter().map(move |survey| Pool::new(survey, daemon_sets, &mut scratch))
 }
 
 impl<'a> Pool<'a> {
@@ -133,15 +139,21 @@ impl<'a> Pool<'a> {
         self.fresh.as_ref().map_or(0, |(_, room)| room.fit(pod))
     }
 
-    /// Whether a new node would take such a pod.
-    pub(super) fn takes(&self, pod: &PodShape) -> bool {
-        self.fresh.as_ref().is_some_and(|(traits, room)| traits.admits(pod) && room.fit(pod) > 0)
+    /// Whether a new node's labels and taints let such a pod in.
+    pub(super) fn admits(&self, pod: &PodShape) -> bool {
+        self.fresh.as_ref().is_some_and(|(traits, _)| traits.admits(pod))
     }
 
-    /// How many more such pods it can hold if it grows as far as it may.
-    pub(super) fn capacity(&self, pod: &PodShape) -> u64 {
-        let nodes = self.limit.saturating_sub(self.standing.used());
-        self.standing.capacity(pod).saturating_add(nodes * self.per_node(pod))
+    /// Whether a new node would take such a pod.
+    pub(super) fn takes(&self, pod: &PodShape) -> bool {
+        self.admits(pod) && self.per_node(pod) > 0
+    }
+
+    /// How many of `count` more such pods it can hold if it grows as far as it may.
+    pub(super) fn capacity(&self, pod: &PodShape, count: u64) -> u64 {
+        let on_new =
+            (self.limit.saturating_sub(self.standing.used()) * self.per_node(pod)).min(count);
+        on_new + self.standing.capacity(pod, count - on_new)
     }
 
     /// Puts up to `count` pods on empty nodes, until `most` nodes are in use.
@@ -197,7 +209,7 @@ impl<'a> Pool<'a> {
             (!host.pinned).then_some(std::cmp::Reverse((host.cleared.cpu, host.cleared.memory)))
         });
         let runs = hosts.into_iter().map(|host| Run {
-            traits: host.pinned.then_some(host.traits),
+            traits: host.own_traits().filter(|_| host.pinned),
             used: host.pinned,
             ..Run::empty(&host.cleared, 1, false)
         });
@@ -271,5 +283,6 @@ fn host<'a>(
         taints: &node.shape.taints,
         zones: &[],
     };
-    Some(Host { node, traits, free, cleared, pinned, ready: member.state == State::Ready })
+    let typical = survey.model.as_ref().is_some_and(|model| Arc::ptr_eq(&model.shape, &node.shape));
+    Some(Host { node, traits, free, cleared, typical, pinned, ready: member.state == State::Ready })
 }

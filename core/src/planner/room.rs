@@ -7,7 +7,7 @@ use crate::resources::Resources;
 pub(super) const DISK: &str = "ephemeral-storage";
 
 /// What is left of a node. An amount is negative where the node is overcommitted.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Room<'a> {
     pub(super) cpu: i64,
     pub(super) memory: i64,
@@ -53,20 +53,37 @@ impl<'a> Room<'a> {
         self.pods = self.pods.min(offer.pods.saturating_sub(overhead.pods));
     }
 
+    /// Whether so much CPU and memory is free: the quick test that most nodes fail.
+    pub(super) fn has(&self, cpu: i64, memory: i64) -> bool {
+        (cpu <= self.cpu.max(0)) & (memory <= self.memory.max(0))
+    }
+
     /// How many such pods fit.
     pub(super) fn fit(&self, pod: &PodShape) -> u64 {
-        let asks = &pod.requests;
-        let lacks = |free: i64, takes: i64| takes > free && takes > 0;
-        // Most answers are "none", and this finds them without a division.
-        if lacks(self.cpu, asks.cpu) || lacks(self.memory, asks.memory) {
-            return 0;
-        }
-        self.limits(pod).map(|limit| limit.pods()).fold(u32::MAX.into(), u64::min)
+        self.fit_up_to(pod, u32::MAX.into())
+    }
+
+    /// How many of `count` such pods fit.
+    pub(super) fn fit_up_to(&self, pod: &PodShape, count: u64) -> u64 {
+        let mut fit = count;
+        self.limits(pod, |limit| {
+            // A product is far cheaper than a quotient, and most limits do not bind.
+            if i128::from(limit.takes) * i128::from(fit) > limit.free.into() {
+                fit = limit.pods();
+            }
+        });
+        fit
     }
 
     /// The resource or claim that runs out first.
     pub(super) fn tightest<'p>(&self, pod: &'p PodShape) -> Option<Limit<'p>> {
-        self.limits(pod).min_by_key(Limit::pods)
+        let mut tightest: Option<Limit> = None;
+        self.limits(pod, |limit| {
+            if tightest.is_none_or(|other| limit.pods() < other.pods()) {
+                tightest = Some(limit);
+            }
+        });
+        tightest
     }
 
     /// Takes the room of `count` such pods; a negative count gives it back.
@@ -89,22 +106,22 @@ impl<'a> Room<'a> {
         self.other.iter().find(|(key, _)| *key == name).map(|(_, free)| *free)
     }
 
-    fn limits<'p>(&self, pod: &'p PodShape) -> impl Iterator<Item = Limit<'p>> {
+    fn limits<'p>(&self, pod: &'p PodShape, mut visit: impl FnMut(Limit<'p>)) {
+        let mut limit = |name, takes, free| {
+            if takes > 0 {
+                visit(Limit { name, takes, free });
+            }
+        };
         let asks = &pod.requests;
-        let basic = [
-            Limit { name: "cpu", takes: asks.cpu, free: self.cpu },
-            Limit { name: "memory", takes: asks.memory, free: self.memory },
-            Limit { name: "pods", takes: asks.pods, free: self.pods },
-        ];
-        let others = asks.others().map(|(name, takes)| {
-            let unlisted = if name == DISK { i64::MAX } else { 0 };
-            Limit { name, takes, free: self.get(name).unwrap_or(unlisted) }
-        });
-        let claims = pod.claims.iter().map(|claim| Limit {
-            name: &claim.name,
-            takes: claim.takes.into(),
-            free: self.get(&claim.name).unwrap_or(0).saturating_add(claim.per_node.into()),
-        });
-        basic.into_iter().chain(others).chain(claims).filter(|limit| limit.takes > 0)
+        limit("cpu", asks.cpu, self.cpu);
+        limit("memory", asks.memory, self.memory);
+        limit("pods", asks.pods, self.pods);
+        for (name, takes) in asks.others() {
+            limit(name, takes, self.get(name).unwrap_or(if name == DISK { i64::MAX } else { 0 }));
+        }
+        for claim in &pod.claims {
+            let free = self.get(&claim.name).unwrap_or(0).saturating_add(claim.per_node.into());
+            limit(&claim.name, claim.takes.into(), free);
+        }
     }
 }

@@ -39,7 +39,7 @@ pub fn shortfall(
     memory.restore_real_nodes(models.collect());
     let mut roster = Roster::new(&snapshot.cluster.nodes);
     let surveys = survey(snapshot, &mut roster, &mut memory, &mut Clock::new(plan.at, None));
-    let pools = pools(&surveys, &snapshot.cluster.daemon_sets);
+    let pools: Vec<_> = pools(&surveys, &snapshot.cluster.daemon_sets).collect();
     let asked = find(&pools, group)?;
     let (_, fresh) = pools[asked].fresh.as_ref()?;
 
