@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::grpc::Grpc;
+use super::kube::ROLES;
 use super::process::root;
 use super::{Kube, Process, eventually, free_port};
 
@@ -20,12 +22,14 @@ pub(crate) fn fleetnode(line: &str) -> Fleetnode {
     command.env("HOME", home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
     // A test that names no endpoint must not reach the real AWS.
     command.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", free_port()));
-    Fleetnode { command, input: Vec::new(), home }
+    Fleetnode { command, input: Vec::new(), kubeconfigs: Vec::new(), home }
 }
 
 pub(crate) struct Fleetnode {
     command: Command,
     input: Vec<u8>,
+    /// One for each of the chart's roles, if it has a cluster.
+    kubeconfigs: Vec<(&'static str, PathBuf)>,
     home: TempDir,
 }
 
@@ -75,9 +79,25 @@ impl Fleetnode {
         self
     }
 
-    /// Points it at this cluster.
-    pub(crate) fn kube(self, kube: &Kube) -> Self {
-        self.env("KUBECONFIG", kube.kubeconfig())
+    /// Points it at this cluster, with just the rights that the chart gives for its command line.
+    pub(crate) fn kube(mut self, kube: &Kube) -> Self {
+        self.kubeconfigs = ROLES.map(|role| (role, kube.kubeconfig_as(role))).into();
+        self
+    }
+
+    /// Called once the command line is whole. A `KUBECONFIG` that the test set stands.
+    fn choose_account(&mut self) {
+        let words = self.command.get_args().filter_map(OsStr::to_str);
+        let words: Vec<_> = words.map(|word| word.trim_start_matches("--mode=")).collect();
+        let has = |word| words.contains(&word);
+        let role = if has("--dry-run") || matches!(words.first(), Some(&("plan" | "owner"))) {
+            "dry-run"
+        } else {
+            ROLES.into_iter().find(|mode| has(mode)).unwrap_or(ROLES[0])
+        };
+        let given = self.command.get_envs().any(|(key, _)| key == "KUBECONFIG");
+        let chosen = self.kubeconfigs.iter().find(|(each, _)| *each == role && !given);
+        self.command.envs(chosen.map(|(_, path)| ("KUBECONFIG", path)));
     }
 
     pub(crate) fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
@@ -87,6 +107,7 @@ impl Fleetnode {
 
     /// Runs a command to its end.
     pub(crate) async fn output(mut self) -> Output {
+        self.choose_account();
         let mut input = tempfile::tempfile().unwrap();
         input.write_all(&self.input).and_then(|()| input.rewind()).unwrap();
         self.command.stdin(input);
@@ -101,6 +122,7 @@ impl Fleetnode {
 
     /// Starts `run` on free ports, and does not wait for it.
     pub(crate) fn spawn(mut self) -> Service {
+        self.choose_account();
         let [grpc_address, http_address] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         self.command.env("FLEETNODE_GRPC_ADDRESS", &grpc_address);
         self.command.env("FLEETNODE_HTTP_ADDRESS", &http_address);

@@ -1,5 +1,6 @@
 //! A real etcd and kube-apiserver, and on request the scheduler and controllers.
 
+use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -7,19 +8,23 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
-use super::{Api, Authority, Crds, Link, Process, eventually, free_port, tool};
+use super::{Api, Authority, Crds, Link, Process, eventually, free_port, render, tool};
 
 /// Token, user, ID and groups.
 const USERS: &str = "admin,admin,1,system:masters\nnobody,nobody,2\n";
+
+/// The ways to install the chart that differ in RBAC. The first is the default.
+pub(super) const ROLES: [&str; 4] = ["plugin", "alongside", "standalone", "dry-run"];
 
 /// A control plane. It dereferences to an administrator's [`Api`].
 pub(crate) struct Kube {
     api: Api,
     address: SocketAddr,
     etcd_port: u16,
-    /// The token that fleetnode runs with.
-    token: String,
+    /// The token of the chart's service account for each of [`ROLES`].
+    tokens: HashMap<&'static str, String>,
     /// Dropped before the folder that they write in.
     servers: Vec<Process>,
     folder: TempDir,
@@ -49,13 +54,15 @@ impl Kube {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let api = Api::new(format!("https://{address}"), &authority.pem(), "admin");
-        let (etcd_port, token) = (free_port(), "admin".to_owned());
-        let mut kube = Self { api, address, etcd_port, token, servers: Vec::new(), folder };
+        let (etcd_port, tokens) = (free_port(), HashMap::new());
+        let mut kube = Self { api, address, etcd_port, tokens, servers: Vec::new(), folder };
         kube.start_etcd().await;
         kube.start_api_server(flags);
         kube.wait_for("/readyz").await;
         kube.wait_for("/api/v1/namespaces/default").await;
-        kube.install(crds).await;
+        let accounts = ROLES.map(async |role| (role, kube.account_from(rbac(role).await).await));
+        let (tokens, ()) = tokio::join!(futures::future::join_all(accounts), kube.install(crds));
+        kube.tokens.extend(tokens);
         kube
     }
 
@@ -129,9 +136,14 @@ impl Kube {
         self.spawn(program, &format!("--kubeconfig={config} {common} {flags}"));
     }
 
-    /// The kubeconfig that fleetnode runs with.
+    /// A kubeconfig with the rights that the chart gives by default.
     pub(crate) fn kubeconfig(&self) -> PathBuf {
-        self.kubeconfig_for(&self.token)
+        self.kubeconfig_as(ROLES[0])
+    }
+
+    /// The same for a mode, or for `dry-run`.
+    pub(crate) fn kubeconfig_as(&self, role: &str) -> PathBuf {
+        self.kubeconfig_for(&self.tokens[role])
     }
 
     pub(crate) fn admin_kubeconfig(&self) -> PathBuf {
@@ -145,8 +157,13 @@ impl Kube {
 
     /// A way to the API server that can be cut, and fleetnode's kubeconfig for that way.
     pub(crate) fn link(&self) -> (Link, PathBuf) {
+        self.link_as(ROLES[0])
+    }
+
+    /// The same for a mode, or for `dry-run`.
+    pub(crate) fn link_as(&self, role: &str) -> (Link, PathBuf) {
         let link = Link::to(self.address);
-        let config = self.write_kubeconfig(link.address(), &self.token);
+        let config = self.write_kubeconfig(link.address(), &self.tokens[role]);
         (link, config)
     }
 
@@ -166,6 +183,14 @@ impl Kube {
         std::fs::write(&path, config.to_string()).unwrap();
         path
     }
+}
+
+/// The chart's RBAC objects, rendered once for all tests.
+async fn rbac(role: &str) -> Vec<Value> {
+    static RENDERED: [OnceCell<Vec<Value>>; ROLES.len()] = [const { OnceCell::const_new() }; _];
+    let at = ROLES.iter().position(|known| *known == role).unwrap();
+    let values = if role == "dry-run" { json!({"dryRun": true}) } else { json!({"mode": role}) };
+    RENDERED[at].get_or_init(|| render("-s templates/rbac.yaml", values)).await.clone()
 }
 
 impl Deref for Kube {

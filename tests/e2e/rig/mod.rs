@@ -10,6 +10,7 @@
 
 mod api;
 pub(crate) mod aws;
+mod chart;
 mod crds;
 mod fleetnode;
 pub(crate) mod grpc;
@@ -23,10 +24,11 @@ mod wait;
 
 pub(crate) use api::Api;
 pub(crate) use aws::Aws;
+pub(crate) use chart::{CHART, chart_values, helm, render};
 pub(crate) use crds::Crds;
 pub(crate) use fleetnode::{Fleetnode, Output, Service, fleetnode};
 pub(crate) use kube::Kube;
 pub(crate) use link::Link;
 pub(crate) use pki::{Authority, Identity};
-pub(crate) use process::{Process, background, free_port, test_data, tool};
+pub(crate) use process::{Process, background, free_port, root, test_data, tool};
 pub(crate) use wait::{eventually, eventually_eq, stays};

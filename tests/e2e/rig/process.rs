@@ -119,7 +119,7 @@ pub(crate) fn background() -> &'static Runtime {
 }
 
 /// A program that `scripts/tools` installs: `etcd`, `kube-apiserver`, `kube-scheduler`,
-/// `kube-controller-manager`, `helm`, `prometheus`, `actionlint`, `moto_server` or `chromium`.
+/// `kube-controller-manager`, `helm`, `prometheus`, `moto_server` or `chromium`.
 pub(crate) fn tool(name: &str) -> PathBuf {
     let tools = from_env("FLEETNODE_TOOLS").unwrap_or_else(|| root().join(".tools"));
     let own = ["kubernetes", "helpers", "checkers", "moto", "chromium"];
@@ -144,6 +144,6 @@ fn from_env(name: &str) -> Option<PathBuf> {
 }
 
 /// The top of the checkout.
-pub(super) fn root() -> &'static Path {
+pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
