@@ -1,4 +1,5 @@
 //! The forecast in `simulate` and in `run`.
 
 mod report;
+mod run;
 mod simulate;
