@@ -22,7 +22,7 @@ const UNREADY_TIME: Duration = Duration::from_secs(5 * 60);
 pub(super) enum State {
     /// It never became a node.
     NeverJoined,
-    /// Its node has long been unready.
+    /// Its node has long been unready, or has never been set up.
     Dead,
     /// Its node is cordoned or being deleted.
     Leaving,
@@ -127,11 +127,16 @@ fn judge<'a>(
     let grown_up = after(node.created, join_time);
     let young = !clock.witnessed(grown_up);
     let taints = &node.shape.taints;
-    let state = if !node.ready && clock.witnessed(dead_at(node, grown_up)) {
+    let starting = taints.iter().any(is_starting);
+    // An agent that restarts taints its node again, so only an idle one is given up for that.
+    let never_set_up =
+        || starting && !young && node.pods.iter().all(|pod| pod.role == Role::Daemon);
+    let dead = if node.ready { never_set_up() } else { clock.witnessed(dead_at(node, grown_up)) };
+    let state = if dead {
         State::Dead
     } else if node.cordoned || node.deleting || taints.iter().any(is_leaving) {
         State::Leaving
-    } else if node.ready && !taints.iter().any(is_starting) {
+    } else if node.ready && !starting {
         State::Ready
     } else {
         State::Coming

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::matching::is_passing;
+use super::matching::{is_passing, is_zone};
 use super::members::{Member, State};
 use crate::cloud::Group;
 use crate::cluster::{Node, NodeShape, Role};
@@ -86,11 +86,24 @@ impl LastNode {
     /// A template that cannot be read for the moment is no change.
     fn follow_template(&mut self, group: &Group, now: Timestamp) {
         let Ok(new) = &group.template else { return };
-        if self.template.as_ref().is_some_and(|old| old != new) {
-            (self.shape, self.changed) = (None, Some(now));
+        match &self.template {
+            Some(old) if old != new => (self.shape, self.changed) = (None, Some(now)),
+            Some(_) => {}
+            // A restored node is older than this process, and the template may have changed since.
+            None => drop(self.shape.take_if(|shape| contradicts(new, shape))),
         }
         self.template = Some(Arc::clone(new));
     }
+}
+
+/// Whether the template has a taint that the node lacks, or another value for one of its labels.
+fn contradicts(template: &NodeShape, node: &NodeShape) -> bool {
+    let varies = |key: &str| is_zone(key) || key.ends_with("/instance-type");
+    let differs = |(key, value): (&String, &String)| {
+        !varies(key) && node.labels.get(key).is_some_and(|seen| seen != value)
+    };
+    template.labels.iter().any(differs)
+        || template.taints.iter().any(|taint| !is_passing(taint) && !node.taints.contains(taint))
 }
 
 fn other_type(node: &NodeShape, template: &NodeShape) -> bool {

@@ -55,7 +55,8 @@ pub struct GroupPlan {
     pub waiting: u32,
     #[serde(rename = "bootSeconds", serialize_with = "seconds")]
     pub boot_time: Duration,
-    /// The part of `target` that schedules need, which no limit on growth holds back.
+    /// The part of `target` that schedules need, with the occupied nodes that they come on top
+    /// of. No limit on growth holds it back.
     #[serde(skip)]
     pub scheduled: u32,
     /// Whether a launch failed, so that capacity with no instance is to be cancelled.

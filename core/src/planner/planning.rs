@@ -162,12 +162,15 @@ fn fleet_shares(pool: &Pool, wants: &[Want]) -> Vec<FleetShare> {
     shares
 }
 
-/// The nodes that the replicas of schedules fill in this group.
+/// The group's size once the replicas that schedules call for have room; 0 if none lack a node.
 fn scheduled(pool: &Pool, wants: &[Want]) -> u64 {
     let nodes = pool.shares.iter().filter(|share| wants[share.want].scheduled > 0).map(|share| {
         let want = &wants[share.want];
-        let replicas = (share.running + share.coming.up_to(Tier::Known)).min(want.scheduled);
-        replicas.div_ceil(pool.per_node(want.shape).max(1))
+        let lacking = want.scheduled.saturating_sub(want.heads.running);
+        share.coming.up_to(Tier::Known).min(lacking).div_ceil(pool.per_node(want.shape).max(1))
     });
-    nodes.sum()
+    match nodes.sum::<u64>() {
+        0 => 0,
+        nodes => pool.hosts.len() as u64 + pool.survey.closed() + nodes,
+    }
 }

@@ -78,14 +78,14 @@ fn fleet(pool: &Pool, want: &Want, share: &Share, lines: &mut Vec<String>) {
     });
     let (decided, sum) = (here(Tier::Decided), so(Tier::Decided));
     let Some(demand) = want.demand else {
-        return lines.push(line_of!("{name} need room for {decided}{size}{sum}"));
+        return lines.push(line_of!("{}{size}{sum}", Count(decided, "unschedulable pod")));
     };
     let replicas = Count(demand.replicas.into(), "replica");
     let by = aside("decided by", &demand.decided_by);
     lines.push(if decided == replicas.0 {
         line_of!("{name} wants {replicas}{by}{size}{sum}")
     } else {
-        line_of!("{name} wants {replicas}{by} and has {decided} here{size}{sum}")
+        line_of!("{name} wants {replicas}{by}; this group counts {decided}{size}{sum}")
     });
     if share.outgoing > 0 {
         let (old, surge) = (Count(share.outgoing, "old pod"), demand.surge);

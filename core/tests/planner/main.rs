@@ -4,6 +4,7 @@
 mod capacity;
 mod choice;
 mod demand;
+mod future;
 mod kubernetes;
 mod model;
 mod properties;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use fleetnode_core::cluster::{Pod, REMOVAL_TAINT, Role};
+use fleetnode_core::cluster::{NodeShape, Pod, REMOVAL_TAINT, Role};
 use fleetnode_core::planner::Memory;
+use fleetnode_core::pod::Toleration;
 use fleetnode_core::resources::Resources;
 
 use crate::world::{GIB, GPU, MINUTE, World, assert_says, labels, pod, taint};
@@ -42,15 +43,22 @@ fn a_real_node_beats_the_template_and_is_remembered_until_the_template_changes()
 }
 
 #[test]
-fn a_remembered_node_of_another_type_is_dropped_after_a_restart() {
-    let mut world = one_real_node();
-    world.plan();
-    let saved = world.memory.real_nodes();
-    world.remove_node(0);
-    world.template(0).labels.insert(TYPE.into(), "m6i.xlarge".into());
-    world.memory = Memory::default();
-    world.memory.restore_real_nodes(saved);
-    assert_eq!(world.floor(), 10);
+fn a_remembered_node_is_dropped_if_the_template_changed_during_a_restart() {
+    let changes: [fn(&mut NodeShape); 3] = [
+        |template| drop(template.labels.insert(TYPE.into(), "m6i.xlarge".into())),
+        |template| drop(template.labels.insert("pool".into(), "other".into())),
+        |template| template.taints.push(taint("dedicated")),
+    ];
+    for change in changes {
+        let mut world = one_real_node();
+        world.shape().tolerations.push(Toleration::default());
+        world.plan();
+        let saved = std::mem::take(&mut world.memory).real_nodes();
+        world.remove_node(0);
+        change(world.template(0));
+        world.memory.restore_real_nodes(saved);
+        assert_eq!(world.floor(), 10);
+    }
 }
 
 #[test]

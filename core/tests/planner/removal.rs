@@ -74,6 +74,18 @@ fn an_instance_that_never_joins_is_replaced_and_sits_above_the_floor() {
 }
 
 #[test]
+fn a_node_that_is_never_set_up_is_replaced_but_a_working_one_whose_agent_restarts_is_not() {
+    let mut world = World::running(3);
+    world.fleet().replicas = 6;
+    world.add_node(0);
+    (0..2).for_each(|node| {
+        world.node_shape(node).taints.push(taint("node.cilium.io/agent-not-ready"))
+    });
+    assert_eq!(world.sizes(), (2, 2));
+    assert_eq!(world.wait(15 * MINUTE).sizes(), (2, 3));
+}
+
+#[test]
 fn a_slow_group_gets_longer_to_join() {
     let mut world = World::arena(3);
     world.boot_times.insert("games".into(), Duration::from_secs(20 * 60));
