@@ -53,8 +53,6 @@ rules:
   {{- if and $writes .Values.fleetScalers.enabled }}
   # The FleetScaler controller.
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}
-  # To own an HPA or a budget, where the API server enforces owner references.
-  - {apiGroups: [fleetnode.dev], resources: [fleetscalers/finalizers], verbs: [update]}
   - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
   - {apiGroups: [agones.dev], resources: [fleets/scale], verbs: [get, patch]}
   - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch]}
