@@ -104,6 +104,8 @@ impl<'a> Turn<'a> {
         let now = self.now();
         self.state.read_at = Some(now);
         self.state.doubtful_desired.take_if(|(_, until)| *until <= now);
+        // The read may have shown that the group lost its tag, and is no longer fleetnode's.
+        self.remembered()?;
         self.usable(&group)?;
         Ok(self.executor.ledger.restore_tags(group))
     }
