@@ -11,6 +11,7 @@ mod aws;
 mod deploy;
 mod fleets;
 mod forecast;
+mod modes;
 mod rig;
 mod scaler;
 mod serve;

@@ -1,0 +1,49 @@
+//! `standalone` mode: fleetnode buys for any pod, and removes empty nodes itself.
+
+use serde_json::json;
+
+use super::*;
+use crate::rig::aws::Fault;
+use crate::rig::{eventually, stays};
+
+const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
+
+#[tokio::test]
+async fn it_buys_for_a_pending_pod_and_removes_only_empty_nodes() {
+    let stage = Stage::new(GroupSpec::new("games")).await;
+    let _service = stage.run("--mode standalone --hold 3s").await;
+    for name in ["one", "two", "three"] {
+        stage.kube.apply(&objects::unschedulable_pod(name, "3")).await;
+    }
+    stage.kube.apply(&objects::unschedulable_pod("too-large", "64")).await;
+    stage.reaches(3).await;
+
+    let nodes = stage.join().await;
+    let [working, annotated, empty] = &nodes[..] else { panic!("three nodes") };
+    let keep = json!({"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"});
+    stage.kube.patch("Node", annotated, json!({"metadata": {"annotations": keep}})).await;
+    stage.kube.apply(&objects::running_pod("work", "100m", working)).await;
+    let agent = stage.kube.apply(&objects::daemon_set("agent", "100m")).await;
+    let owner = json!({"metadata": {"ownerReferences": objects::owned_by(&agent)}});
+    stage.kube.apply(&objects::with(objects::running_pod("agent-1", "100m", empty), owner)).await;
+
+    stage.aws.fail(TERMINATE, Fault::Deny);
+    for name in ["one", "two", "three"] {
+        stage.kube.delete("Pod", name).await;
+    }
+    let tainted = async || {
+        stage.kube.get("Node", empty).await["spec"]["taints"].to_string().contains("removing")
+    };
+    eventually_eq("the taint", true, tainted).await;
+    eventually("a terminate call", async || stage.aws.calls_to(TERMINATE).pop()).await;
+    eventually_eq("the taint after the failure", false, tainted).await;
+
+    stage.aws.heal();
+    stage.reaches(2).await;
+    stays("desired capacity", 2, 3 * A_WHILE, async || stage.aws.desired("games").await).await;
+    assert!(stage.aws.calls_to(TERMINATE).iter().all(|call| call.get("InstanceId") == empty));
+    assert_eq!(
+        stage.aws.calls_to("SetDesiredCapacity").last().unwrap().get("DesiredCapacity"),
+        "3"
+    );
+}
