@@ -24,7 +24,7 @@ pub(super) async fn ask(shared: &Shared, node: &str) -> Result<Option<String>, A
     put_list(&mut fresh, ("", "Pod"), &api::fetch(&shared.client, pods, LIMIT).await?)?;
 
     let node = Name::from(node);
-    let (servers, namespaces) = suspects(&fresh, &shared.objects.read(), &node);
+    let (servers, namespaces) = suspects(&fresh, &shared.read(), &node);
     let paths = servers.iter().map(|(namespace, name)| {
         format!("/apis/agones.dev/v1/namespaces/{namespace}/gameservers/{name}")
     });
@@ -37,12 +37,12 @@ pub(super) async fn ask(shared: &Shared, node: &str) -> Result<Option<String>, A
             format!("/apis/fleetnode.dev/v1alpha1/namespaces/{namespace}/fleetscalers")
         });
         // Where fleetnode has never been let to read FleetScalers, it runs none.
-        let unused = shared.objects.read().fleet_scalers.iter().next().is_none();
+        let unused = shared.read().fleet_scalers.iter().next().is_none();
         for list in fetch_all(shared, paths.collect(), unused).await? {
             put_list(&mut fresh, ("fleetnode.dev", "FleetScaler"), &list)?;
         }
     }
-    Ok(sources::busy_with(&fresh, &shared.objects.read(), &node))
+    Ok(sources::busy_with(&fresh, &shared.read(), &node))
 }
 
 /// The game servers that may be on the node, and the namespaces of its pods.

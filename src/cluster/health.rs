@@ -1,8 +1,8 @@
 //! How each watch is doing, and which CRDs are installed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::kinds::{Kind, Origin};
+use super::kinds::{KINDS, Kind, Origin};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Health {
@@ -20,18 +20,49 @@ pub(super) enum Health {
     Lost(String),
 }
 
-impl Health {
-    pub(super) fn is_stale(&self) -> bool {
-        matches!(self, Self::Loading | Self::Lost(_) | Self::Refused { frozen: true, .. })
+/// The health of each running watcher, by [`Kind::id`].
+#[derive(Debug, Clone, Default)]
+pub(super) struct Report(pub(super) BTreeMap<String, Health>);
+
+impl Report {
+    pub(super) fn is_loading(&self) -> bool {
+        self.0.values().any(|health| *health == Health::Loading)
     }
 
-    /// Watches that are lost for one cause give the same words, so that they are said once.
-    pub(super) fn problem(&self) -> Option<String> {
-        match self {
-            Self::Refused { problem, .. } => Some(problem.clone()),
-            Self::Lost(cause) => Some(format!("cannot watch the cluster: {cause}")),
-            Self::Loading | Self::Live | Self::Absent => None,
+    pub(super) fn is_stale(&self) -> bool {
+        self.0.iter().any(|(id, health)| match health {
+            // The kind of a new scaler's target had no part in earlier plans.
+            Health::Loading => KINDS.iter().any(|kind| kind.id() == *id),
+            Health::Lost(_) => true,
+            Health::Refused { frozen, .. } => *frozen,
+            Health::Live | Health::Absent => false,
+        })
+    }
+
+    /// Why a kind that no plan can do without is not read.
+    pub(super) fn fatal(&self) -> Option<String> {
+        let mut essential = KINDS.iter().filter(|kind| kind.origin == Origin::Essential);
+        essential.find_map(|kind| match self.0.get(&kind.id())? {
+            Health::Refused { problem, .. } => Some(problem.clone()),
+            Health::Lost(cause) => Some(format!("cannot list {}: {cause}", kind.resource())),
+            _ => None,
+        })
+    }
+
+    /// A line for each refused kind, and one for each cause for which watches are lost.
+    pub(super) fn problems(&self) -> Vec<String> {
+        let (mut lines, mut lost) = (Vec::new(), BTreeMap::new());
+        for (id, health) in &self.0 {
+            match health {
+                Health::Refused { problem, .. } => lines.push(problem.clone()),
+                Health::Lost(cause) => {
+                    lost.entry(cause).and_modify(|what| *what = "the cluster").or_insert(&**id);
+                }
+                _ => {}
+            }
         }
+        lines.extend(lost.iter().map(|(cause, what)| format!("cannot watch {what}: {cause}")));
+        lines
     }
 }
 

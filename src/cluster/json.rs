@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Deref;
 
 use fleetnode_core::resources::{QuantityError, parse_millis, parse_units};
@@ -173,27 +173,23 @@ impl TryFrom<Text> for Share {
 
 /// A hash of a value in which order, empty fields and the quoting of numbers play no part.
 pub(super) fn digest(value: &Value) -> u64 {
-    let hash = |part: &dyn Fn(&mut DefaultHasher)| {
-        let mut hasher = DefaultHasher::new();
-        part(&mut hasher);
-        hasher.finish()
-    };
-    let sum = |parts: &mut dyn Iterator<Item = (String, u64)>| {
-        let present = parts.filter(|(_, digest)| *digest != 0);
-        present.fold(0, |sum: u64, part| sum.wrapping_add(hash(&|hasher| part.hash(hasher))))
-    };
     match value {
         Value::Null | Value::Bool(false) => 0,
         Value::String(text) if text.is_empty() => 0,
-        Value::String(text) => hash(&|hasher| text.hash(hasher)),
-        Value::Number(_) | Value::Bool(true) => hash(&|hasher| value.to_string().hash(hasher)),
-        Value::Array(items) => {
-            sum(&mut items.iter().enumerate().map(|(at, item)| (at.to_string(), digest(item))))
-        }
-        Value::Object(fields) => {
-            sum(&mut fields.iter().map(|(name, field)| (name.clone(), digest(field))))
-        }
+        Value::String(text) => hash(text),
+        Value::Number(_) | Value::Bool(true) => hash(value.to_string()),
+        Value::Array(items) => digest_parts(items.iter().enumerate()),
+        Value::Object(fields) => digest_parts(fields.iter()),
     }
+}
+
+fn digest_parts<'a>(parts: impl Iterator<Item = (impl Hash, &'a Value)>) -> u64 {
+    let digests = parts.map(|(place, part)| (place, digest(part)));
+    digests.filter(|(_, digest)| *digest != 0).map(hash).fold(0, u64::wrapping_add)
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// What was made of a block of an object. Two are equal if they were written alike.

@@ -102,40 +102,49 @@ impl Watcher {
             return self.absent();
         }
         self.failures = self.failures.saturating_add(1);
-        let resource = self.kind.resource();
         let refused = matches!(error, ApiError::Forbidden(_) | ApiError::NotFound);
-        let health = if refused {
+        if refused {
             self.version = None;
-            let problem = match error {
-                ApiError::Forbidden(cause) => {
-                    format!("{cause}; grant get, list and watch on {resource}")
-                }
-                _ => format!("cannot list {resource}: {error}"),
-            };
-            let frozen = self.kind.origin == Origin::Essential
-                || !self.kind.shelf(&mut self.shared.objects.write()).is_empty();
-            Health::Refused { problem, frozen }
-        } else {
-            Health::Lost(error.to_string())
-        };
+        }
         // A new CRD is not served at once, and one failed request is no outage.
         let certain = matches!(error, ApiError::Forbidden(_) | ApiError::Silent(_));
         if certain || self.failures >= PATIENCE || !self.path.is_empty() {
-            self.shared.set_health(&self.kind, health);
+            self.shared.set_health(&self.kind, self.diagnose(error));
         }
         let longest = if refused { LONGEST_PAUSE.1 } else { LONGEST_PAUSE.0 };
         let pause = FIRST_PAUSE.saturating_mul(1 << (self.failures - 1).min(16)).min(longest);
         pause.mul_f64(0.75 + fastrand::f64() / 2.0)
     }
 
+    fn diagnose(&self, error: &ApiError) -> Health {
+        let resource = self.kind.resource();
+        let problem = match (error, self.kind.origin) {
+            (ApiError::Forbidden(cause), _) => {
+                format!("{cause}; grant get, list and watch on {resource}")
+            }
+            (ApiError::NotFound, Origin::Target) => {
+                format!("a scaler points at {resource}, which is not served with /scale")
+            }
+            // Anyone can point a scaler at a broken kind, which must not freeze every group.
+            (ApiError::NotFound, _) | (_, Origin::Target) => {
+                format!("cannot list {resource}: {error}")
+            }
+            _ => return Health::Lost(error.to_string()),
+        };
+        let frozen = self.kind.origin == Origin::Essential
+            || !self.kind.shelf(&mut self.shared.write()).is_empty();
+        Health::Refused { problem, frozen }
+    }
+
     /// Finds the resource of a target's kind, and where its `/scale` keeps the count.
     async fn discover(&mut self) -> Result<(), ApiError> {
         let version = self.kind.versions.first().ok_or(ApiError::NotFound)?;
         let served = self.get(&self.kind.api_path(version)).await?;
-        let resources = served["resources"].as_array().into_iter().flatten();
-        let plural = resources
+        let resources = || served["resources"].as_array().into_iter().flatten();
+        let scales = |name: &&str| resources().any(|sub| sub["name"] == format!("{name}/scale"));
+        let plural = resources()
             .filter(|resource| resource["kind"] == *self.kind.name)
-            .find_map(|resource| resource["name"].as_str().filter(|name| !name.contains('/')))
+            .find_map(|resource| resource["name"].as_str().filter(scales))
             .ok_or(ApiError::NotFound)?;
 
         let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -193,8 +202,7 @@ impl Watcher {
     /// Reads every page and only then swaps them in, so that no plan sees half a list.
     async fn list_at(&self, path: &str) -> Result<String, ApiError> {
         const ACCEPT: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-        let objects = &self.shared.objects;
-        let mut staged = objects.write().begin_list(&self.kind);
+        let mut staged = self.shared.write().begin_list(&self.kind);
         let mut next_page = None;
         loop {
             let query = [("limit", Some(PAGE_SIZE)), ("continue", next_page.as_deref())];
@@ -203,11 +211,11 @@ impl Watcher {
             let page = Page::read(&text)?;
             for item in page.items() {
                 let key = Metadata::of(item)?.key();
-                objects.write().stage(&self.kind, &key, item, &mut staged);
+                self.shared.write().stage(&self.kind, &key, item, &mut staged);
                 tokio::task::consume_budget().await;
             }
             if page.metadata.next_page.is_empty() {
-                objects.write().end_list(&self.kind, &mut staged);
+                self.shared.write().end_list(&self.kind, &mut staged);
                 return Ok(page.metadata.resource_version);
             }
             next_page = Some(page.metadata.next_page);
@@ -276,10 +284,8 @@ impl Watcher {
         }
         let metadata = Metadata::of(object).inspect_err(|_| self.version = None)?;
         let changed = match event.what {
-            "ADDED" | "MODIFIED" => {
-                self.shared.objects.write().put(&self.kind, &metadata.key(), object)
-            }
-            "DELETED" => self.shared.objects.write().remove(&self.kind, &metadata.key()),
+            "ADDED" | "MODIFIED" => self.shared.write().put(&self.kind, &metadata.key(), object),
+            "DELETED" => self.shared.write().remove(&self.kind, &metadata.key()),
             _ => false,
         };
         if changed {

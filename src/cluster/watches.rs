@@ -1,6 +1,5 @@
 //! The running watches, and the cluster as they show it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +9,13 @@ use fleetnode_core::cluster::Cluster;
 use fleetnode_core::time::after;
 use jiff::Timestamp;
 use kube::Client;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::api::ApiError;
 use super::busy;
-use super::health::{Crds, Health};
+use super::health::{Crds, Health, Report};
 use super::kinds::{CRD, KINDS, Kind, Origin};
 use super::objects::Objects;
 use super::slim::Target;
@@ -33,12 +32,11 @@ pub(crate) struct Watches(Arc<Shared>);
 
 pub(super) struct Shared {
     pub(super) client: Client,
-    pub(super) objects: RwLock<Objects>,
+    objects: RwLock<Objects>,
     pub(super) crds: watch::Sender<Crds>,
     /// Tells every watcher that one of them found the API server silent.
     pub(super) hung: Notify,
-    /// One entry for each running watcher, by [`Kind::id`].
-    health: watch::Sender<BTreeMap<String, Health>>,
+    health: watch::Sender<Report>,
     /// Held while a watcher of a target's kind starts or ends.
     roster: Mutex<()>,
     decisions: Mutex<Decisions>,
@@ -67,16 +65,10 @@ impl Watches {
     /// Waits until every kind is listed, absent or known to fail. Only failing to read
     /// Nodes, Pods or DaemonSets is an error; the rest show in [`Cluster::problems`].
     pub(crate) async fn loaded(&self) -> Result<(), Failure> {
-        let fatal = |all: &BTreeMap<String, Health>| {
-            let mut essential = KINDS.iter().filter(|kind| kind.origin == Origin::Essential);
-            essential.find_map(|kind| all.get(&kind.id())?.problem())
-        };
         let mut health = self.0.health.subscribe();
-        let settled = health.wait_for(|all| {
-            fatal(all).is_some() || all.values().all(|health| *health != Health::Loading)
-        });
+        let settled = health.wait_for(|all| all.fatal().is_some() || !all.is_loading());
         let problem = match self.0.stop.run_until_cancelled(settled).await {
-            Some(Ok(all)) => fatal(&all),
+            Some(Ok(all)) => all.fatal(),
             _ => Some("stopped before the cluster was read".to_owned()),
         };
         problem.map_or(Ok(()), |problem| Err(Failure::Failed(problem)))
@@ -89,7 +81,7 @@ impl Watches {
 
     /// Whether the objects may be out of date, or are yet to be listed.
     pub(crate) fn is_stale(&self) -> bool {
-        self.0.health.borrow().values().any(Health::is_stale)
+        self.0.health.borrow().is_stale()
     }
 
     pub(crate) fn crds(&self) -> watch::Receiver<Crds> {
@@ -98,7 +90,7 @@ impl Watches {
 
     /// The objects. Every watch waits while this is held, so never hold it across an `.await`.
     pub(crate) fn read(&self) -> impl Deref<Target = Objects> {
-        self.0.objects.read()
+        self.0.read()
     }
 
     /// The cluster as it is now.
@@ -112,10 +104,8 @@ impl Watches {
         };
         let context = Context { groups, now, decisions: &decisions, from_files: false };
         let mut cluster = sources::cluster(&self.read(), &context);
-        cluster.stale = health.values().any(Health::is_stale);
-        cluster
-            .problems
-            .extend(health.values().filter_map(Health::problem).collect::<BTreeSet<_>>());
+        cluster.stale = health.is_stale();
+        cluster.problems.extend(health.problems());
         cluster
     }
 
@@ -135,8 +125,19 @@ impl Watches {
 }
 
 impl Shared {
+    /// A reader never queues behind a watcher that waits for a long plan to end.
+    pub(super) fn read(&self) -> RwLockReadGuard<'_, Objects> {
+        self.objects.read_recursive()
+    }
+
+    /// While it waits for a plan, the other tasks of its thread move to another.
+    pub(super) fn write(&self) -> RwLockWriteGuard<'_, Objects> {
+        let wait = || tokio::task::block_in_place(|| self.objects.write());
+        self.objects.try_write().unwrap_or_else(wait)
+    }
+
     fn spawn(self: &Arc<Self>, kind: &Kind) {
-        self.health.send_modify(|all| drop(all.insert(kind.id(), Health::Loading)));
+        self.health.send_modify(|all| drop(all.0.insert(kind.id(), Health::Loading)));
         let watcher = Watcher::new(Arc::clone(self), kind.clone());
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(watcher.run()));
     }
@@ -148,15 +149,15 @@ impl Shared {
     /// Draws the consequences of a change to objects of this kind.
     pub(super) fn changed(self: &Arc<Self>, kind: &Kind) {
         if kind.name == CRD {
-            let names = self.objects.read().crds.iter().map(|crd| crd.name.to_string()).collect();
+            let names = self.read().crds.iter().map(|crd| crd.name.to_string()).collect();
             self.crds.send_replace(Crds::Known(names));
             return;
         }
         if kind.has_targets() {
             let _roster = self.roster.lock();
-            let wanted = self.objects.read().target_kinds();
+            let wanted = self.read().target_kinds();
             for kind in wanted {
-                if !self.health.borrow().contains_key(&kind.id()) {
+                if !self.health.borrow().0.contains_key(&kind.id()) {
                     self.spawn(&kind);
                 }
             }
@@ -170,18 +171,18 @@ impl Shared {
             return false;
         }
         let _roster = self.roster.lock();
-        let wanted = self.objects.read().target_kinds();
+        let wanted = self.read().target_kinds();
         let retired = wanted.iter().all(|wanted| wanted.id() != kind.id());
         if retired {
             self.clear(kind);
-            self.health.send_modify(|all| drop(all.remove(&kind.id())));
+            self.health.send_modify(|all| drop(all.0.remove(&kind.id())));
             self.announce();
         }
         retired
     }
 
     pub(super) fn clear(&self, kind: &Kind) {
-        let mut objects = self.objects.write();
+        let mut objects = self.write();
         let mut nothing = objects.begin_list(kind);
         objects.end_list(kind, &mut nothing);
     }
@@ -194,9 +195,8 @@ impl Shared {
                     && std::mem::replace(crds, Crds::Unknown) != Crds::Unknown
             });
         }
-        let differs = |all: &mut BTreeMap<String, Health>| {
-            all.insert(kind.id(), health.clone()).as_ref() != Some(&health)
-        };
+        let differs =
+            |all: &mut Report| all.0.insert(kind.id(), health.clone()).as_ref() != Some(&health);
         if self.health.send_if_modified(differs) {
             tracing::debug!(kind = kind.id(), ?health, "watch");
             self.announce();

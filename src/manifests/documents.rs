@@ -5,8 +5,10 @@ use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 /// Agones' CRDs, which charts print among the rest, reach about half of it.
 const DEEPEST: usize = 100;
-/// How many values YAML aliases may stand for in all.
-const MOST_REPLAYED: usize = 200_000;
+/// How many values YAML aliases may stand for.
+const MOST_REPLAYED: usize = 100_000;
+/// More values than a file of the largest size has if it is written out.
+const MOST_VALUES: usize = 8_000_000;
 
 /// Every document that is not empty, with lists replaced by their items.
 pub(super) fn read(text: &str) -> Result<Vec<Value>, String> {
@@ -52,7 +54,7 @@ fn yaml(text: &str) -> Result<Vec<Value>, String> {
             max_depth: DEEPEST,
             max_documents: usize::MAX,
             max_events: usize::MAX,
-            max_nodes: usize::MAX,
+            max_nodes: text.len().saturating_add(MOST_REPLAYED).min(MOST_VALUES),
             max_total_scalar_bytes: text.len().saturating_mul(2).saturating_add(16 << 20),
             enforce_alias_anchor_ratio: false,
         },
@@ -70,7 +72,8 @@ fn yaml(text: &str) -> Result<Vec<Value>, String> {
         if has("depth") || has("recursion limit") {
             too_deep()
         } else if has("budget") || has("alias replay") {
-            "its YAML aliases expand to too much; write the values out".to_owned()
+            "its YAML has too many values once aliases expand; write them out, or split the file"
+                .to_owned()
         } else if text.contains("{{") {
             format!("it is not valid YAML: {cause}; if it is a template, render it first")
         } else {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
+use super::flagger;
 use crate::cluster::slim::{FleetScaler, GameServer, Pod, ServerState};
 use crate::cluster::{LabelSet, Name, Objects, Selector, SelectorIndex};
 
@@ -54,6 +55,12 @@ impl<'a> Allocations<'a> {
             let target = workloads.workload(&scaler.meta.namespace, &scaler.target);
             let selector = target.map_or(&ANY_POD, |target| &target.selector);
             scalers.insert(&scaler.meta.namespace, selector, scaler);
+            // Under a Canary it is the primary's pods that serve.
+            let primary =
+                workloads.workload(&scaler.meta.namespace, &flagger::primary(&scaler.target));
+            if let Some(primary) = primary.filter(|primary| flagger::is_primary(primary)) {
+                scalers.insert(&scaler.meta.namespace, &primary.selector, scaler);
+            }
         }
         Self { scalers, answers: FxHashMap::default() }
     }

@@ -13,7 +13,9 @@ pub(super) fn apply(
     state: &FleetState,
     context: &Context<'_>,
 ) -> Outcome {
-    let outcome = rules.decide(state, context.now);
+    // Files show no sync at work, so they get the count that syncs would end at.
+    let decide = if context.from_files { Rules::settled } else { Rules::decide };
+    let outcome = decide(rules, state, context.now);
     if let Outcome::Decided(decision) = &outcome {
         let decided_by = format!("{scaler}, {}", decision.reason);
         if context.from_files {

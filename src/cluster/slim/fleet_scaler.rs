@@ -64,7 +64,10 @@ impl Slim for FleetScaler {
             }),
             rules: spec.policy.and_then(|written| rules(&written).map_err(&mut note).ok()),
             hpa: spec.hpa.and_then(|written| parse_part("spec.hpa", &written).map_err(note).ok()),
-            refused: Condition::find(&status.conditions, "Ready").is_some_and(|c| c.is(false)),
+            // A webhook that fails must not hide the schedules ahead of it.
+            refused: Condition::find(&status.conditions, "Ready").is_some_and(|ready| {
+                ready.is(false) && !matches!(&*ready.reason, "PolicyFailed" | "ApiError")
+            }),
         })
     }
 }

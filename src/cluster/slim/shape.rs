@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::placement::{Affinity, RawToleration, Spread, place};
 use crate::cluster::intern::pod_shape;
-use crate::cluster::json::{Quantity, TextMap};
+use crate::cluster::json::{Quantity, Text, TextMap};
 
 pub(super) type Amounts = BTreeMap<String, Quantity>;
 
@@ -75,6 +75,7 @@ pub(super) struct Volume {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
     pub(super) name: String,
+    pub(super) image: Text,
     resources: Requirements,
     restart_policy: String,
     pub(super) ports: Vec<Port>,

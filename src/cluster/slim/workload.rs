@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::meta::{Meta, Raw, Settings, Target};
 use super::shape::PodTemplate;
 use crate::cluster::intern::{Name, pod_shape};
-use crate::cluster::json::{Share, parse, parse_part};
+use crate::cluster::json::{Share, hash, parse, parse_part};
 use crate::cluster::labels::Selector;
 use crate::cluster::table::Slim;
 
@@ -22,6 +22,8 @@ pub(crate) struct Workload {
     pub(crate) replicas: u32,
     pub(crate) selector: Selector,
     pub(crate) template: Option<Arc<PodShape>>,
+    /// A hash of the template's images.
+    pub(crate) images: u64,
     /// The Deployment from which an Argo Rollout takes its template.
     pub(crate) template_from: Option<Target>,
     /// The surge of its rollouts, if its kind has rollouts and it says so itself.
@@ -54,7 +56,7 @@ struct Spec {
 struct Status {
     replicas: u32,
     ready_replicas: Option<u32>,
-    updated_replicas: u32,
+    updated_replicas: Option<u32>,
     update_revision: Option<Name>,
     abort: bool,
 }
@@ -106,13 +108,16 @@ impl Slim for Workload {
             replicas: spec.replicas.unwrap_or(1),
             selector: selector(&spec.selector)?,
             template: spec.template.shape(&metadata.namespace),
+            images: hash(
+                spec.template.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>(),
+            ),
             template_from: spec.workload_ref,
             surge: if status.abort { Some(Share::Pods(0)) } else { surge(&spec.strategy)? },
             paused: spec.paused,
             revision: revision.unwrap_or_default(),
             update_revision: status.update_revision,
             ready: status.ready_replicas.filter(|ready| *ready > 0),
-            outdated: status.replicas.saturating_sub(status.updated_replicas),
+            outdated: status.updated_replicas.map_or(0, |new| status.replicas.saturating_sub(new)),
         })
     }
 }

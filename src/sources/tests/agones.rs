@@ -187,3 +187,14 @@ fn a_fleet_that_runs_elsewhere_is_left_alone_unless_it_names_groups() {
     assert_eq!(world.demand("arena").groups, ["spot".into(), "games".into()]);
     assert_eq!(world.floor(), 10);
 }
+
+#[test]
+fn a_counter_fleet_in_files_has_the_servers_that_it_settles_at() {
+    let rooms = json!({"spec": {"template": {"spec": {"counters": {"rooms": {"count": 8, "capacity": 10}}}}}});
+    let counter = json!({"key": "rooms", "bufferSize": 20, "minCapacity": 20, "maxCapacity": 900});
+    let policy = json!({"type": "Counter", "counter": counter});
+    let mut world = World::of([with(fleet("arena", 0, "1"), rooms), autoscaler("arena", policy)]);
+    assert_eq!(world.demand("arena").replicas, 2);
+    world.from_files = true;
+    assert_eq!(world.demand("arena").replicas, 10);
+}

@@ -191,3 +191,27 @@ fn a_fleet_scalers_allocated_pods_are_busy_and_its_decision_counts_at_once() {
     assert_eq!(world.busy_nodes(), ["n0"]);
     assert!(world.now().nodes[0].pods[0].pinned);
 }
+
+#[test]
+fn under_a_canary_the_primarys_allocated_pods_are_busy() {
+    let canary = object("flagger.app/v1beta1", "Canary", "web", json!({}));
+    let serving =
+        with(pod("web-primary", 0, "1", "n0"), json!({"metadata": {"labels": {"busy": "true"}}}));
+    let primary = deployment("web-primary", 1, "1");
+    let scaler = fleet_scaler("web", buffer(5, 0, 50));
+    let mut world =
+        World::of([deployment("web", 0, "1"), primary.clone(), scaler, serving, node("n0")]);
+    assert!(world.busy_nodes().is_empty());
+    world.put(&owned(primary, &canary));
+    assert_eq!(world.busy_nodes(), ["n0"]);
+}
+
+#[test]
+fn a_refused_fleet_scaler_decides_nothing() {
+    let replicas = |reason| {
+        let ready = json!({"conditions": [{"type": "Ready", "status": "False", "reason": reason}]});
+        let scaler = with(fleet_scaler("web", buffer(5, 0, 50)), json!({"status": ready}));
+        World::of([deployment("web", 1, "1"), scaler]).demand("web").replicas
+    };
+    assert_eq!(["AlreadyScaled", "PolicyFailed"].map(replicas), [1, 5]);
+}

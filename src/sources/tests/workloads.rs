@@ -136,6 +136,18 @@ fn a_canary_peaks_at_twice_the_replicas_and_the_surge() {
 }
 
 #[test]
+fn a_new_image_is_bought_for_before_flagger_notices_it() {
+    let mut web = deployment("web", 0, "1");
+    web["spec"]["template"]["spec"]["containers"][0]["image"] = "web:2".into();
+    let mut world = World::of([web, deployment("web-primary", 16, "1")]);
+    // A failed or gated change stays different from the primary, and does not run.
+    for (phase, floor) in [("Succeeded", 8), ("Failed", 4), ("Waiting", 4)] {
+        world.put(&canary(json!({"phase": phase})));
+        assert_eq!(world.floor(), floor, "{phase}");
+    }
+}
+
+#[test]
 fn a_canary_with_a_scaler_starts_at_its_minimum_and_each_pod_counts_once() {
     let scaler =
         json!({"spec": {"autoscalerRef": {"kind": "HorizontalPodAutoscaler", "name": "web"}}});
