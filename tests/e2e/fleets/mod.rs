@@ -1,1 +1,73 @@
-//! Each kind of fleet, from a cluster and from files.
+//! Every kind of fleet, the watches that carry them, and the `plan` command.
+
+mod agones;
+mod plan;
+mod scalers;
+mod watches;
+mod workloads;
+
+use serde_json::{Value, json};
+
+use crate::rig::aws::{Aws, GroupSpec};
+use crate::rig::objects::with;
+use crate::rig::{Crds, Fleetnode, Kube, Service, eventually, eventually_eq, fleetnode};
+
+/// An account with one empty group of 4-CPU nodes.
+async fn games() -> Aws {
+    let aws = Aws::start().await;
+    aws.create_group(GroupSpec::new("games").bounds(0, 200)).await;
+    aws
+}
+
+/// Gives the group this many instances, and answers their provider IDs.
+async fn launch(aws: &Aws, instances: u32) -> Vec<String> {
+    aws.set_desired("games", instances).await;
+    aws.group("games").await.provider_ids()
+}
+
+fn command(aws: &Aws, line: &str) -> Fleetnode {
+    fleetnode(line).args(["--nodes", "0:200:games"]).envs(aws.env())
+}
+
+/// `run`, with floors that follow demand at once and exactly.
+fn watcher(aws: &Aws) -> Fleetnode {
+    command(aws, "run --dry-run --hold 0s --forecast off --refresh-interval 1s")
+}
+
+/// A control plane with these CRDs, and `run` on it.
+async fn start(crds: &[Crds]) -> (Kube, Aws, Service) {
+    let (kube, aws) = tokio::join!(Kube::start(crds), games());
+    let service = watcher(&aws).kube(&kube).serve().await;
+    (kube, aws, service)
+}
+
+/// The replicas that the plan provides for in one fleet of `default`.
+fn replicas(plan: &Value, fleet: &str) -> u64 {
+    let shares = plan["groups"][0]["fleets"].as_array().unwrap().iter();
+    let own = shares.filter(|share| share["fleet"] == format!("default/{fleet}"));
+    own.map(|share| share["replicas"].as_u64().unwrap()).sum()
+}
+
+async fn wants(service: &Service, fleet: &str, count: u64) {
+    let what = format!("the replicas of {fleet}");
+    eventually_eq(&what, count, async || replicas(&service.plan().await, fleet)).await;
+}
+
+async fn floor_is(service: &Service, floor: u64) {
+    eventually_eq("the floor", floor, async || service.group("games").await["floor"].clone()).await;
+}
+
+async fn warns(service: &Service, words: &str, warned: bool) {
+    let warnings = async || service.plan().await["warnings"].to_string();
+    eventually(words, async || (warnings().await.contains(words) == warned).then_some(())).await;
+}
+
+fn annotated(object: Value, key: &str, value: &str) -> Value {
+    with(object, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+/// A cron line for the minute that begins this many minutes from now, in UTC.
+fn cron_in(minutes: i64) -> String {
+    let at = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(minutes);
+    at.strftime("%-M %-H * * *").to_string()
+}
