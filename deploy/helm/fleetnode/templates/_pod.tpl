@@ -3,7 +3,7 @@
 {{- define "fleetnode.pod" -}}
 serviceAccountName: {{ include "fleetnode.serviceAccount" . | quote }}
 automountServiceAccountToken: true
-# A Service named fleetnode would add FLEETNODE_* variables, and those are read as flags.
+# A Service named fleetnode would add FLEETNODE_* variables, the prefix of the flags.
 enableServiceLinks: false
 priorityClassName: {{ .Values.priorityClassName | default (include "fleetnode.clusterName" .) | quote }}
 securityContext:

@@ -1,0 +1,321 @@
+# fleetnode in plugin mode. docs/install.md says what to replace before you apply it.
+# Generated from the chart by: FLEETNODE_REWRITE=1 scripts/test generated
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: fleetnode
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: fleetnode.fleetnode
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+description: fleetnode is scheduled first, but never preempts a pod, which might hold a session.
+value: 1000000000
+preemptionPolicy: Never
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: fleetnode
+      app.kubernetes.io/instance: "fleetnode"
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8087}]
+    - ports: [{port: 8086}]
+      from:
+        # A standby forwards calls to the leader.
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetnode
+              app.kubernetes.io/instance: "fleetnode"
+              app.kubernetes.io/component: service
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: "kube-system"
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetnode
+      app.kubernetes.io/instance: "fleetnode"
+      app.kubernetes.io/component: service
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    eks.amazonaws.com/role-arn: arn:aws:iam::000000000000:role/fleetnode
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "fleetnode-cloud-config"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  # For cluster-autoscaler's --cloud-config. Mount it with the client's Secret at /etc/fleetnode.
+  cloud-config.yaml: |
+    address: fleetnode.fleetnode.svc:8086
+    cert: /etc/fleetnode/tls.crt
+    key: /etc/fleetnode/tls.key
+    cacert: /etc/fleetnode/ca.crt
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleetnode.fleetnode
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # What a plan is made from.
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  - {apiGroups: [agones.dev], resources: [fleets, gameserversets, gameservers], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [get, list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [get, list, watch]}
+  - {apiGroups: [flagger.app], resources: [canaries], verbs: [get, list, watch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
+  - {apiGroups: [fleetnode.dev], resources: [fleetscalers], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [get, list, watch]}
+  # Events go on the fleet that caused a change.
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # The FleetScaler controller.
+  - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
+  - {apiGroups: [agones.dev], resources: [fleets/scale], verbs: [get, patch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [create, update, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleetnode.fleetnode
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fleetnode.fleetnode}
+subjects:
+  - {kind: ServiceAccount, name: "fleetnode", namespace: "fleetnode"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [fleetnode-groups, fleetnode-learned], verbs: [get, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["fleetnode"], verbs: [get, list, watch, update]}
+  # A plain create has no name yet when it is authorized.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "fleetnode"}
+subjects:
+  - {kind: ServiceAccount, name: "fleetnode", namespace: "fleetnode"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/component: service
+  ports:
+    - {name: http, port: 8087, targetPort: http}
+    - {name: grpc, port: 8086, targetPort: grpc, appProtocol: tls}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "fleetnode"
+  namespace: "fleetnode"
+  labels:
+    app.kubernetes.io/name: fleetnode
+    app.kubernetes.io/instance: "fleetnode"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    fleetnode.dev/follow: "false"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetnode
+      app.kubernetes.io/instance: "fleetnode"
+      app.kubernetes.io/component: service
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: service
+        app.kubernetes.io/instance: fleetnode
+        app.kubernetes.io/name: fleetnode
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      serviceAccountName: "fleetnode"
+      automountServiceAccountToken: true
+      # A Service named fleetnode would add FLEETNODE_* variables, the prefix of the flags.
+      enableServiceLinks: false
+      priorityClassName: "fleetnode.fleetnode"
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      # A leader finishes the changes that it began before it hands over.
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetnode
+              app.kubernetes.io/instance: "fleetnode"
+              app.kubernetes.io/component: service
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fleetnode
+              app.kubernetes.io/instance: "fleetnode"
+              app.kubernetes.io/component: service
+      containers:
+        - name: fleetnode
+          image: "registry.invalid/fleetnode:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          args:
+            - run
+            - --log-level=info
+            - --log-format=json
+            - --http-address=0.0.0.0:8087
+            - --leader-elect
+            - --grpc-address=0.0.0.0:8086
+            - --tls-cert=/etc/fleetnode/tls.crt
+            - --tls-key=/etc/fleetnode/tls.key
+            - --tls-client-ca=/etc/fleetnode/ca.crt
+          env:
+            - name: FLEETNODE_ADVERTISE_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+            - name: FLEETNODE_MODE
+              value: plugin
+            - name: FLEETNODE_NAME
+              value: fleetnode
+            - name: FLEETNODE_NAMESPACE
+              value: fleetnode
+            - name: FLEETNODE_NODE_GROUP_AUTO_DISCOVERY
+              value: asg:tag=REPLACE_TAGS
+          ports:
+            - {name: http, containerPort: 8087}
+            - {name: grpc, containerPort: 8086}
+          # HTTP starts once AWS and the API server have first answered.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+            - {name: tls, mountPath: /etc/fleetnode, readOnly: true}
+      volumes:
+        - name: tls
+          secret:
+            secretName: "fleetnode-tls"
+            defaultMode: 288 # 0440
+            items:
+              - {key: tls.crt, path: tls.crt}
+              - {key: tls.key, path: tls.key}
+              - {key: ca.crt, path: ca.crt}
