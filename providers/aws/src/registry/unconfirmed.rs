@@ -57,6 +57,10 @@ impl Change {
         }
     }
 
+    fn settle(&self) -> Duration {
+        if matches!(self, Self::Terminated(_)) { SETTLE_TERMINATED } else { SETTLE }
+    }
+
     /// Whether the group looks as it did before. Any third value is someone else's, and stands.
     fn is_missing_from(&self, group: &Group) -> bool {
         match self {
@@ -112,14 +116,17 @@ impl Unconfirmed {
 
     /// Brings a listing up to date, and forgets the changes that it has overtaken.
     pub(super) fn replay(&mut self, listed: &mut Group, began: Tick) {
+        let lowers = |change: &Change| matches!(change, Change::Desired { from, to } if to < from);
+        // One listing that shows a raise is no promise that the next will, and a size that is
+        // taken for lower than it is could be written back.
+        let only_raised = !self.0.iter().any(|(change, ..)| lowers(change));
         self.0.retain(|(change, done, at)| {
-            let settle =
-                if matches!(change, Change::Terminated(_)) { SETTLE_TERMINATED } else { SETTLE };
-            let stale = began < *done || (at.elapsed() < settle && change.is_missing_from(listed));
+            let settling = at.elapsed() < change.settle();
+            let stale = began < *done || (settling && change.is_missing_from(listed));
             if stale {
                 change.apply(listed);
             }
-            stale
+            stale || (settling && only_raised && matches!(change, Change::Desired { .. }))
         });
     }
 

@@ -1,0 +1,81 @@
+//! Whether the groups' settings and tags suit the mode.
+
+use std::sync::Arc;
+
+use fleetnode_core::cloud::Group;
+use fleetnode_core::min_size::{FLOOR_TAG, OPERATOR_TAG};
+
+use super::{Finding, Status};
+use crate::executor::Mode;
+
+/// The tag by which cluster-autoscaler usually discovers its groups.
+const AUTOSCALER_TAG: &str = "k8s.io/cluster-autoscaler/enabled";
+const MOST_TAGS: usize = 50;
+
+/// `unmatched` says which of the flags found no group.
+pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -> Vec<Finding> {
+    let mut findings: Vec<_> = unmatched.iter().map(|it| Status::Fail.of("aws", it)).collect();
+    for group in groups {
+        let check = format!("group {}", group.name);
+        // A group that is refused or has no template lists that among its faults, and first.
+        let fatal = usize::from(group.refused.is_some()) + usize::from(group.template.is_err());
+        let statuses = std::iter::repeat_n(Status::Fail, fatal).chain(std::iter::repeat(Status::Warn));
+        let mut found: Vec<_> = statuses.zip(group.faults()).chain(risks(group, mode)).collect();
+        if found.is_empty() {
+            found.push((Status::Ok, format!("{} to {} nodes", group.min(), group.max())));
+        }
+        findings.extend(found.iter().map(|(status, message)| status.of(&check, message)));
+    }
+    findings
+}
+
+fn risks(group: &Group, mode: Mode) -> impl Iterator<Item = (Status, String)> {
+    let own_tags = [OPERATOR_TAG, FLOOR_TAG].iter().filter(|it| group.tags.contains_key(**it)).count();
+    let (discoverable, alongside) = (group.tags.contains_key(AUTOSCALER_TAG), mode == Mode::Alongside);
+    let suspended = |process: &str| {
+        format!(
+            "{process} is suspended; run `aws autoscaling resume-processes --scaling-processes \
+             {process} --auto-scaling-group-name {}`",
+            group.name
+        )
+    };
+    let warn = |holds: bool, message: String| holds.then_some((Status::Warn, message));
+    [
+        warn(group.launch_suspended, suspended("Launch")),
+        warn(group.terminate_suspended, suspended("Terminate")),
+        warn(
+            group.min() == group.max(),
+            format!("its min and max are both {}, so it cannot scale; raise its max", group.max()),
+        ),
+        group.launch_failure.as_ref().map(|failure| {
+            let remedy = match failure.out_of_capacity {
+                true => "add instance types, zones or quota",
+                false => "mend its launch template",
+            };
+            (Status::Warn, format!("a launch failed ({}); {remedy}", failure.message))
+        }),
+        warn(
+            mode == Mode::Standalone && discoverable,
+            format!("cluster-autoscaler may be sizing it too; delete its tag {AUTOSCALER_TAG}"),
+        ),
+        warn(
+            alongside && !discoverable,
+            format!(
+                "it lacks the tag {AUTOSCALER_TAG}, and cluster-autoscaler sees the floor only in \
+                 groups that it discovers by tag; tag it"
+            ),
+        ),
+        warn(
+            !alongside && own_tags > 0,
+            "it has the tags of --mode alongside, so its MinSize may be a floor; run `fleetnode \
+             release` unless that mode is still in use"
+                .to_owned(),
+        ),
+        (alongside && group.tags.len() - own_tags + 2 > MOST_TAGS).then(|| {
+            let message = format!("fleetnode's two tags would take it past {MOST_TAGS}; delete some");
+            (Status::Fail, message)
+        }),
+    ]
+    .into_iter()
+    .flatten()
+}

@@ -1,0 +1,113 @@
+//! The `doctor` command: checks an installation, says how to mend it, and changes nothing.
+
+mod groups;
+mod iam;
+mod nodes;
+mod rbac;
+
+use clap::builder::BoolishValueParser;
+use serde::Serialize;
+
+use crate::cloud::{Account, GroupFlags};
+use crate::cluster::{self, ClusterFlags};
+use crate::executor::Mode;
+use crate::failure::Failure;
+use crate::output::{self, Format, OutputFlags};
+use crate::store::HomeFlags;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    groups: GroupFlags,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    home: HomeFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+/// The flags of `run` that decide what it needs.
+#[derive(Debug, Clone, Copy, clap::Args)]
+struct Setup {
+    /// The mode to check for
+    #[arg(long, env = "FLEETNODE_MODE", value_enum, default_value_t = Mode::Plugin)]
+    mode: Mode,
+    /// Check only what a dry run needs, and send no write call at all
+    #[arg(long, env = "FLEETNODE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    /// Also check what leader election needs
+    #[arg(long, env = "FLEETNODE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+    /// Whether to check what the FleetScaler controller needs, where its CRD is installed
+    #[arg(long, env = "FLEETNODE_FLEET_SCALERS", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    fleet_scalers: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// fleetnode works, at some risk or without some feature.
+    Warn,
+    Fail,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    status: Status,
+    /// What was checked: `aws`, `iam`, `group NAME`, `cluster`, `crds` or `rbac`.
+    check: String,
+    /// What was found and, unless all is well, the remedy.
+    message: String,
+}
+
+impl Status {
+    fn of(self, check: &str, message: impl ToString) -> Finding {
+        Finding { status: self, check: check.to_owned(), message: message.to_string() }
+    }
+}
+
+pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    args.groups.selection()?;
+    let (account, client) =
+        tokio::join!(Account::open(&args.groups), cluster::connect(&args.cluster));
+    let mut findings = Vec::new();
+    let mut registered = Vec::new();
+    match account {
+        Ok(account) => {
+            registered = account.provider().groups();
+            findings.extend(iam::check(&account, args.setup).await);
+            findings.extend(groups::check(&registered, account.warnings(), args.setup.mode));
+        }
+        Err(failure) => findings.push(Status::Fail.of("aws", failure)),
+    }
+    match client {
+        Ok(client) => {
+            findings.extend(nodes::check(&client, &registered).await);
+            findings.extend(rbac::check(&client, &args.home.open(&client), args.setup).await);
+        }
+        Err(failure @ Failure::Input(_)) => return Err(failure),
+        Err(failure) => findings.push(Status::Fail.of("cluster", failure)),
+    }
+    report(&findings, args.output.output)
+}
+
+fn report(findings: &[Finding], format: Format) -> Result<(), Failure> {
+    if format == Format::Json {
+        output::print_json(&findings)?;
+    } else {
+        let row = |it: &Finding| {
+            vec![format!("{:?}", it.status).to_lowercase(), it.check.clone(), it.message.clone()]
+        };
+        output::print(&output::table(&["STATUS", "CHECK", "FINDING"], findings.iter().map(row)))?;
+    }
+    match findings.iter().filter(|finding| finding.status == Status::Fail).count() {
+        0 => Ok(()),
+        1 => Err(Failure::Failed("1 check failed".to_owned())),
+        failed => Err(Failure::Failed(format!("{failed} checks failed"))),
+    }
+}
