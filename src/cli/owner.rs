@@ -39,7 +39,8 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let mut owners = HashMap::new();
     for group in &groups {
         for instance in &group.instances {
-            owners.extend([instance.id.as_str(), &instance.provider_id].map(|id| (id, &group.name)));
+            owners
+                .extend([instance.id.as_str(), &instance.provider_id].map(|id| (id, &group.name)));
         }
     }
     let queries = || args.queries.iter().map(|query| query.trim());
@@ -52,7 +53,9 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     if args.output.output == Format::Json {
         return output::print_json(&rows);
     }
-    let cells = |row: &Row| vec![row.query.to_owned(), row.group.map_or("<none>", GroupName::as_str).to_owned()];
+    let cells = |row: &Row| {
+        vec![row.query.to_owned(), row.group.map_or("<none>", GroupName::as_str).to_owned()]
+    };
     output::print(&output::table(&["QUERY", "GROUP"], rows.iter().map(cells)))
 }
 

@@ -5,14 +5,19 @@
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let registry = fleetnode_aws::Registry::connect().await?;
+//! use fleetnode_aws::{CloudProvider, Registry};
+//!
+//! let registry = Registry::connect().await?;
 //! registry.discover("asg:tag=team=games".parse()?);
+//! registry.refresh().await?;
 //! let group = registry.find_for_instance("i-0abc").await?;
 //! # Ok(())
 //! # }
 //! ```
 
 mod api;
+#[cfg(test)]
+mod fake;
 mod registry;
 mod sdk;
 mod template;

@@ -19,7 +19,8 @@ pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -
         let check = format!("group {}", group.name);
         // A group that is refused or has no template lists that among its faults, and first.
         let fatal = usize::from(group.refused.is_some()) + usize::from(group.template.is_err());
-        let statuses = std::iter::repeat_n(Status::Fail, fatal).chain(std::iter::repeat(Status::Warn));
+        let statuses =
+            std::iter::repeat_n(Status::Fail, fatal).chain(std::iter::repeat(Status::Warn));
         let mut found: Vec<_> = statuses.zip(group.faults()).chain(risks(group, mode)).collect();
         if found.is_empty() {
             found.push((Status::Ok, format!("{} to {} nodes", group.min(), group.max())));
@@ -30,8 +31,10 @@ pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -
 }
 
 fn risks(group: &Group, mode: Mode) -> impl Iterator<Item = (Status, String)> {
-    let own_tags = [OPERATOR_TAG, FLOOR_TAG].iter().filter(|it| group.tags.contains_key(**it)).count();
-    let (discoverable, alongside) = (group.tags.contains_key(AUTOSCALER_TAG), mode == Mode::Alongside);
+    let own_tags =
+        [OPERATOR_TAG, FLOOR_TAG].iter().filter(|it| group.tags.contains_key(**it)).count();
+    let (discoverable, alongside) =
+        (group.tags.contains_key(AUTOSCALER_TAG), mode == Mode::Alongside);
     let suspended = |process: &str| {
         format!(
             "{process} is suspended; run `aws autoscaling resume-processes --scaling-processes \
@@ -72,7 +75,8 @@ fn risks(group: &Group, mode: Mode) -> impl Iterator<Item = (Status, String)> {
                 .to_owned(),
         ),
         (alongside && group.tags.len() - own_tags + 2 > MOST_TAGS).then(|| {
-            let message = format!("fleetnode's two tags would take it past {MOST_TAGS}; delete some");
+            let message =
+                format!("fleetnode's two tags would take it past {MOST_TAGS}; delete some");
             (Status::Fail, message)
         }),
     ]

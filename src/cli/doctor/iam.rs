@@ -24,12 +24,15 @@ const READS: [Need; 8] = [
     ("eks:DescribeNodegroup", Warn, "managed groups' labels and taints are unknown"),
 ];
 
-const WRITES: [Need; 3] = [
+const WRITES: [Need; 2] = [
     ("autoscaling:SetDesiredCapacity", Fail, "no group can be resized"),
-    ("autoscaling:TerminateInstanceInAutoScalingGroup", Fail, "no instance can be removed"),
     ("autoscaling:SetInstanceProtection", Fail, "busy nodes get no scale-in protection"),
 ];
 
+const TERMINATE: Need =
+    ("autoscaling:TerminateInstanceInAutoScalingGroup", Fail, "no instance can be removed");
+
+/// Here cluster-autoscaler does the terminating.
 const ALONGSIDE: [Need; 3] = [
     ("autoscaling:UpdateAutoScalingGroup", Fail, "no floor can be written as MinSize"),
     ("autoscaling:CreateOrUpdateTags", Fail, "your own MinSize cannot be kept in its tag"),
@@ -40,7 +43,7 @@ pub(super) async fn check(account: &Account, setup: Setup) -> Vec<Finding> {
     let needs = match (setup.dry_run, setup.mode) {
         (true, _) => READS.to_vec(),
         (false, Mode::Alongside) => [&READS[..], &WRITES, &ALONGSIDE].concat(),
-        (false, _) => [&READS[..], &WRITES].concat(),
+        (false, _) => [&READS[..], &WRITES, &[TERMINATE]].concat(),
     };
     let mode = setup.mode.to_possible_value();
     let policy = format!("deploy/iam/{}.json", mode.as_ref().map_or("", |mode| mode.get_name()));

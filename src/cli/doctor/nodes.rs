@@ -67,6 +67,8 @@ fn missing_tags(template: &NodeShape, node: &Node) -> Vec<String> {
         .map(|(key, value)| format!("{TAG}/label/{key}={value}"));
     let taints = (node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()))
         .filter(|taint| is_own(&taint.key) && template.taints.iter().all(|it| it.key != taint.key))
-        .map(|it| format!("{TAG}/taint/{}={}:{}", it.key, it.value.as_deref().unwrap_or(""), it.effect));
+        .map(|it| {
+            format!("{TAG}/taint/{}={}:{}", it.key, it.value.as_deref().unwrap_or(""), it.effect)
+        });
     labels.chain(taints).collect()
 }

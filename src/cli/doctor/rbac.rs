@@ -162,7 +162,8 @@ async fn allows(
         name: rule.name.clone(),
         ..Default::default()
     };
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let spec =
+        SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
     let question = SelfSubjectAccessReview { spec, ..Default::default() };
     let (reviews, params) = (Api::all(client.clone()), PostParams::default());
     let answer = call(|| "review access".to_owned(), reviews.create(&params, &question)).await?;

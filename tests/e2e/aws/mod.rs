@@ -1,10 +1,17 @@
 //! The AWS provider, and the commands that read it.
 
+mod calls;
+mod commands;
 mod conformance;
+mod doctor;
+mod iam;
+mod templates;
 
 use fleetnode_aws::{CloudProvider, Endpoint, Registry};
+use serde_json::json;
 
 use crate::rig::Aws;
+use crate::rig::aws::{GroupSpec, IMAGE};
 
 /// A registry that has read the groups of `GroupSpec::new`.
 async fn registry(aws: &Aws) -> Registry {
@@ -17,4 +24,47 @@ async fn registry(aws: &Aws) -> Registry {
     registry.discover("asg:tag=fleetnode-test".parse().unwrap());
     registry.refresh().await.unwrap();
     registry
+}
+
+/// A group whose mixed instances policy overrides the launch template `base` in these fields.
+fn mixed(name: &str, base: &str, overrides: &[(&str, &str)]) -> GroupSpec {
+    const POLICY: &str = "MixedInstancesPolicy.LaunchTemplate";
+    let template = format!("{POLICY}.LaunchTemplateSpecification");
+    let spec = GroupSpec::new(name)
+        .with(&format!("{template}.LaunchTemplateName"), base)
+        .with(&format!("{template}.Version"), "1");
+    let field = |name| format!("{POLICY}.Overrides.member.{name}");
+    overrides.iter().fold(spec, |spec, (name, value)| spec.with(&field(name), value))
+}
+
+/// The groups `configured`, `required` and `managed`, which between them need every reading call.
+async fn create_rarer_groups(aws: &Aws) {
+    let configuration =
+        [("LaunchConfigurationName", "old"), ("InstanceType", "t3.medium"), ("ImageId", IMAGE)];
+    aws.call("autoscaling", "CreateLaunchConfiguration", &configuration).await;
+    aws.create_group(GroupSpec::new("configured").with("LaunchConfigurationName", "old")).await;
+
+    let requirements = [
+        ("InstanceRequirements.VCpuCount.Min", "4"),
+        ("InstanceRequirements.MemoryMiB.Min", "8192"),
+    ];
+    aws.create_template("wishes", &requirements).await;
+    let spec = GroupSpec::new("required").with("LaunchTemplate.LaunchTemplateName", "wishes");
+    aws.create_group(spec.with("LaunchTemplate.Version", "1")).await;
+    aws.fake(|call| {
+        let types = ["m5.2xlarge", "c5.xlarge"]
+            .map(|name| format!("<item><instanceType>{name}</instanceType></item>"));
+        (call.action == "GetInstanceTypesFromInstanceRequirements")
+            .then(|| call.answer(&format!("<instanceTypeSet>{}</instanceTypeSet>", types.concat())))
+    });
+
+    let role = "arn:aws:iam::123456789012:role/nodes";
+    aws.eks("/clusters", json!({"name": "prod", "roleArn": role, "resourcesVpcConfig": {}})).await;
+    let node_group = json!({
+        "nodegroupName": "arena", "nodeRole": role, "subnets": ["subnet-1"], "capacityType": "SPOT",
+        "labels": {"pool": "arena"}, "taints": [{"key": "games", "effect": "NO_SCHEDULE"}],
+    });
+    aws.eks("/clusters/prod/node-groups", node_group).await;
+    let spec = GroupSpec::new("managed").tag("eks:cluster-name", "prod");
+    aws.create_group(spec.tag("eks:nodegroup-name", "arena")).await;
 }

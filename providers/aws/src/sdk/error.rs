@@ -107,8 +107,8 @@ mod tests {
     #[test]
     fn answers_are_typed_by_what_a_caller_can_do() {
         use CloudError::{Denied, NotFound, Refused, Throttled, Unavailable};
-        let cases: [(_, _, _, fn(String) -> CloudError); 13] = [
-            (400, "Throttling", "Rate exceeded", Throttled),
+        let cases = [
+            (400, "Throttling", "Rate exceeded", Throttled as fn(String) -> CloudError),
             (503, "RequestLimitExceeded", "", Throttled),
             (429, "", "", Throttled),
             (403, "AccessDenied", "not authorized", Denied),

@@ -1,0 +1,191 @@
+//! An AWS in memory whose replies can be slow, stale or failed, for tests on paused time.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fleetnode_core::cloud::{
+    Bounds, CloudError, Group, GroupName, Instance, InstanceState, TagFilter,
+};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::api::{
+    Api, Asg, Attempt, Calls, Choice, Kind, Machine, NodeGroup, NodeGroupId, Settings, Source,
+    Wanted, Write,
+};
+
+#[derive(Default)]
+pub(crate) struct Fake(Mutex<Account>);
+
+#[derive(Default)]
+pub(crate) struct Account {
+    pub(crate) groups: BTreeMap<GroupName, Asg>,
+    /// What listings show in place of the truth.
+    pub(crate) stale: Option<BTreeMap<GroupName, Asg>>,
+    pub(crate) attempts: Vec<Attempt>,
+    /// Instance types by launch template.
+    pub(crate) types: HashMap<String, String>,
+    /// Errors by kind of call.
+    pub(crate) failing: HashMap<&'static str, CloudError>,
+    /// How long a reply takes after its call was carried out.
+    pub(crate) delay: Duration,
+    calls: Calls,
+}
+
+pub(crate) fn instance(id: &str) -> Instance {
+    Instance::new(id.into(), &format!("aws:///us-east-1a/{id}"), InstanceState::Running)
+}
+
+pub(crate) fn machine(name: &str, vcpus: i64, gib: i64) -> Machine {
+    let (name, memory_mib) = (name.to_owned(), gib * 1024);
+    Machine { name, vcpus, memory_mib, network_pods: Some(58), ..Machine::default() }
+}
+
+fn template(name: &str) -> Source {
+    Source::TemplateName { name: name.to_owned(), version: "$Latest".to_owned() }
+}
+
+/// A group of 0 to 100 with the tag `ours`, and a launch template of its own name.
+pub(crate) fn asg(name: &str, instances: &[&str]) -> Asg {
+    let mut group = Group::new(name.into(), Bounds { min: 0, max: 100 });
+    group.instances = instances.iter().map(|id| instance(id)).collect();
+    group.desired = instances.len() as u32;
+    group.zones.push("us-east-1a".to_owned());
+    group.tags.insert("ours".to_owned(), String::new());
+    Asg { group, choices: vec![Choice { source: template(name), kind: None }] }
+}
+
+impl Account {
+    pub(crate) fn add(&mut self, name: &str, instances: &[&str]) {
+        self.groups.insert(name.into(), asg(name, instances));
+        self.types.insert(name.to_owned(), "m5.xlarge".to_owned());
+    }
+
+    pub(crate) fn group(&mut self, name: &str) -> &mut Group {
+        &mut self.groups.get_mut(name).unwrap().group
+    }
+
+    /// Adds a running instance, and raises desired capacity with it.
+    pub(crate) fn launch(&mut self, name: &str, id: &str) {
+        self.group(name).instances.push(instance(id));
+        self.group(name).desired += 1;
+    }
+
+    fn list(&self, wanted: impl Fn(&Group) -> bool) -> Vec<Asg> {
+        let groups = self.stale.as_ref().unwrap_or(&self.groups).values();
+        groups.filter(|asg| wanted(&asg.group)).cloned().collect()
+    }
+
+    fn settings(&self, name: &str) -> Result<Settings, CloudError> {
+        let kind = self.types.get(name).ok_or(CloudError::NotFound("no such template".into()))?;
+        Ok(Settings { kind: Some(Kind::Type(kind.clone())), ..Settings::default() })
+    }
+}
+
+impl Fake {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Account> {
+        self.0.lock()
+    }
+
+    pub(crate) fn count(&self, call: &'static str) -> u64 {
+        self.lock().calls.get(&(call, "")).copied().unwrap_or(0)
+    }
+
+    async fn call<T>(
+        &self,
+        call: &'static str,
+        act: impl FnOnce(&mut Account) -> Result<T, CloudError>,
+    ) -> Result<T, CloudError> {
+        let (result, delay) = {
+            let mut account = self.lock();
+            *account.calls.entry((call, "")).or_default() += 1;
+            let failure = account.failing.get(call).cloned();
+            (failure.map_or_else(|| act(&mut account), Err), account.delay)
+        };
+        tokio::time::sleep(delay).await;
+        result
+    }
+}
+
+#[async_trait]
+impl Api for Fake {
+    fn region(&self) -> &str {
+        "us-east-1"
+    }
+
+    fn calls(&self) -> Calls {
+        self.lock().calls.clone()
+    }
+
+    async fn groups_tagged(&self, filter: &TagFilter) -> Result<Vec<Asg>, CloudError> {
+        if filter.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.call("list", |account| Ok(account.list(|group| filter.matches(&group.tags)))).await
+    }
+
+    async fn groups_named(&self, names: &[GroupName]) -> Result<Vec<Asg>, CloudError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.call("list", |account| Ok(account.list(|group| names.contains(&group.name)))).await
+    }
+
+    async fn launches(&self, _: &GroupName) -> Result<Vec<Attempt>, CloudError> {
+        self.call("launches", |account| Ok(account.attempts.clone())).await
+    }
+
+    async fn write(&self, name: &GroupName, write: &Write) -> Result<(), CloudError> {
+        self.call("write", |account| {
+            let group = account.group(name.as_str());
+            match write {
+                Write::Desired(desired) => group.desired = *desired,
+                Write::MinSize(min) => {
+                    (group.cloud.min, group.desired) = (*min, group.desired.max(*min))
+                }
+                Write::Terminate { instance, decrement } => {
+                    group.instances.retain(|listed| listed.id != *instance);
+                    group.desired -= u32::from(*decrement);
+                }
+                Write::Protect { instances, protected } => {
+                    let named = group.instances.iter_mut().filter(|it| instances.contains(&it.id));
+                    named.for_each(|instance| instance.protected = *protected);
+                }
+                Write::SetTags(tags) => group.tags.extend(tags.clone()),
+                Write::DeleteTags(keys) => group.tags.retain(|key, _| !keys.contains(key)),
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn settings(&self, source: &Source) -> Result<Settings, CloudError> {
+        let Source::TemplateName { name, .. } = source else { panic!("{source:?}") };
+        self.call("settings", |account| account.settings(name)).await
+    }
+
+    async fn current_settings(&self) -> Result<Vec<(Source, Settings)>, CloudError> {
+        self.call("settings", |account| {
+            account.types.keys().map(|name| Ok((template(name), account.settings(name)?))).collect()
+        })
+        .await
+    }
+
+    async fn machines(&self, names: &[String]) -> Result<Vec<Machine>, CloudError> {
+        let all = [machine("m5.xlarge", 4, 16), machine("m5.2xlarge", 8, 32)];
+        let found = all.into_iter().filter(|machine| names.contains(&machine.name)).collect();
+        self.call("machines", |_| Ok(found)).await
+    }
+
+    async fn matching(&self, _: &Wanted) -> Result<Vec<String>, CloudError> {
+        self.call("matching", |_| Ok(Vec::new())).await
+    }
+
+    async fn node_group(&self, _: &NodeGroupId) -> Result<NodeGroup, CloudError> {
+        self.call("node_group", |_| Ok(NodeGroup::default())).await
+    }
+
+    async fn permits(&self, _: &str) -> Result<(), CloudError> {
+        Ok(())
+    }
+}
