@@ -67,9 +67,11 @@ pub(super) async fn apply(
 ) -> Result<(Content, Option<Timestamp>), Problem> {
     let activity = Activity::poll(workload, hpa.metrics.as_deref().unwrap_or_default()).await;
     let since = activity.report(&mut record.status);
-    let step = match under_canary {
-        true => Step::Stay,
-        false => step(hpa, &activity, since, workload.replicas, Timestamp::now()),
+    let step = match step(hpa, &activity, since, workload.replicas, Timestamp::now()) {
+        _ if under_canary => Step::Stay,
+        // A pod may have been allocated since the watch last heard of it.
+        Step::Idle(_) if workload.context.watches.is_stale() => Step::Stay,
+        step => step,
     };
 
     // An HPA leaves a target at zero alone, but would raise any other idle count to its minimum.

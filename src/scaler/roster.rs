@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::Api;
+use super::api::{Api, NOT_FOUND};
 use super::owned::{Kind, OWNER_LABEL};
 use super::record::Identity;
 use super::resource::{API_VERSION, CRD_NAME, PLURAL};
@@ -37,7 +37,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    /// The groups on which the latest plan puts a target or its primary; none if there are none.
+    /// The groups on which the latest plan puts a target or its primary; none before the first plan.
     pub(super) fn node_groups(&self, namespace: &str, target: &Target) -> Option<Vec<String>> {
         let plan = self.plans.borrow().clone()?;
         let names = [target.name.to_string(), format!("{}-primary", target.name)];
@@ -47,8 +47,7 @@ impl Context {
                 names.contains(&it.name) && it.namespace == namespace && it.kind == *target.kind
             })
         });
-        Some(groups.map(|group| group.name.to_string()).collect::<Vec<_>>())
-            .filter(|names| !names.is_empty())
+        Some(groups.map(|group| group.name.to_string()).collect())
     }
 }
 
@@ -301,6 +300,8 @@ fn stream(
     let mut failing = false;
     let events = events.filter_map(move |event| {
         match &event {
+            // A CRD is listed a moment before it is served.
+            Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == NOT_FOUND => {}
             Err(error) if !failing => {
                 failing = true;
                 tracing::warn!(resource = resource.plural, %error, "the FleetScaler controller cannot watch");

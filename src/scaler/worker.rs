@@ -172,7 +172,9 @@ impl Worker {
         }
         record.status.current_replicas = Some(workload.current);
         record.status.allocated_replicas = Some(workload.allocated);
-        record.status.node_groups = context.node_groups(&id.namespace, target);
+        if let Some(groups) = context.node_groups(&id.namespace, target) {
+            record.status.node_groups = Some(groups).filter(|groups| !groups.is_empty());
+        }
         remember_original(record, &workload).await?;
         keep_budget(&mut self.budget, &workload).await?;
 
