@@ -73,7 +73,7 @@ impl Module {
     }
 }
 
-const STUCK: &str = "the module has not returned in time";
+const STUCK: &str = "the module ran too long, and has yet to return";
 
 #[cfg(feature = "wasm")]
 mod runtime {
@@ -86,7 +86,7 @@ mod runtime {
     /// 64 MiB.
     const MEMORY_PAGES: u32 = 1024;
     /// Instructions. It ends a module's start function, which the time limit does not cover.
-    const FUEL: u64 = 5_000_000_000;
+    const FUEL: u64 = 1_000_000_000;
 
     pub(super) struct Plugin {
         compiled: CompiledPlugin,
