@@ -27,6 +27,7 @@ async fn each_mode_installs_buys_nodes_and_uninstalls() {
         let release = Release::install(&kube, json!({"mode": mode, "groups": groups})).await;
         let service = release.replica("only").await.envs(aws.env()).serve().await;
         assert_probes_answer(&kube, &service).await;
+        assert_notes_commands_work(&release, &aws).await;
         kube.apply(&followed("arena", nodes, "3")).await;
         eventually_eq("desired capacity", nodes, async || aws.desired("games").await).await;
         let held = if mode == "alongside" { nodes } else { 1 };
@@ -68,6 +69,14 @@ async fn assert_probes_answer(kube: &Kube, service: &Service) {
     }
 }
 
+/// They take all their settings from the pod's variables.
+async fn assert_notes_commands_work(release: &Release<'_>, aws: &Aws) {
+    for (command, words) in [("doctor", "rbac"), ("plan", "games")] {
+        let output = release.exec("only", command).await.envs(aws.env()).output().await;
+        assert!(output.code == 0 && output.stdout.contains(words), "{output:?}");
+    }
+}
+
 /// What the Job controller would write.
 async fn complete(kube: &Kube, job: &Value) {
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
@@ -106,6 +115,7 @@ async fn a_dry_run_changes_nothing_and_neither_does_its_uninstall() {
     aws.clear_calls();
     let service = release.replica("only").await.envs(aws.env()).serve().await;
     eventually_eq("the floor", 4, async || service.group("games").await["floor"].take()).await;
+    assert_notes_commands_work(&release, &aws).await;
     assert!(service.terminate().await.success());
     assert!(!service.logs().contains("forbidden"), "{}", service.logs());
     // Nothing here would run a Job, so an uninstall that had one would fail.

@@ -60,6 +60,14 @@ impl<'a> Release<'a> {
         self.command(&self.create_pod(&deployment, name).await).await
     }
 
+    /// `kubectl exec POD -- fleetnode COMMAND`.
+    pub(super) async fn exec(&self, pod: &str, command: &str) -> Fleetnode {
+        let mut pod = self.kube.get("Pod", &format!("fleetnode/{pod}")).await;
+        let other = json!({"args": [command], "ports": null});
+        json_patch::merge(&mut pod["spec"]["containers"][0], &other);
+        self.command(&pod).await
+    }
+
     /// The pod's container, with its variables, files and account. It listens on loopback instead.
     pub(super) async fn command(&self, pod: &Value) -> Fleetnode {
         let container = &pod["spec"]["containers"][0];

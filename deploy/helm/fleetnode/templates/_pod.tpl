@@ -57,6 +57,9 @@ resources:
 {{- end -}}
 {{- if .Values.dryRun -}}
   {{- $_ := set $env "FLEETNODE_DRY_RUN" "true" -}}
+{{- else -}}
+  {{- /* Also for one replica: during an upgrade there are two. */ -}}
+  {{- $_ := set $env "FLEETNODE_LEADER_ELECT" "true" -}}
 {{- end -}}
 {{- if not .Values.fleetScalers.enabled -}}
   {{- $_ := set $env "FLEETNODE_FLEET_SCALERS" "false" -}}

@@ -44,10 +44,6 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             - --http-address={{ $any }}:8087
-            {{- /* Also for one replica: during an upgrade there are two. */}}
-            {{- if not .Values.dryRun }}
-            - --leader-elect
-            {{- end }}
             {{- if include "fleetnode.grpc" . }}
             - --grpc-address={{ $any }}:8086
             - --tls-cert=/etc/fleetnode/tls.crt
