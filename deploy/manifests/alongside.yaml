@@ -245,12 +245,13 @@ spec:
             - --log-level=info
             - --log-format=json
             - --http-address=0.0.0.0:8087
-            - --leader-elect
           env:
             - name: FLEETNODE_ADVERTISE_IP
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            - name: FLEETNODE_LEADER_ELECT
+              value: "true"
             - name: FLEETNODE_MODE
               value: alongside
             - name: FLEETNODE_NAME

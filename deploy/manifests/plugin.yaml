@@ -274,7 +274,6 @@ spec:
             - --log-level=info
             - --log-format=json
             - --http-address=0.0.0.0:8087
-            - --leader-elect
             - --grpc-address=0.0.0.0:8086
             - --tls-cert=/etc/fleetnode/tls.crt
             - --tls-key=/etc/fleetnode/tls.key
@@ -284,6 +283,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            - name: FLEETNODE_LEADER_ELECT
+              value: "true"
             - name: FLEETNODE_MODE
               value: plugin
             - name: FLEETNODE_NAME
