@@ -105,10 +105,9 @@ impl Kind {
         KINDS.iter().find(|kind| kind.name == name && kind.group == group)
     }
 
-    /// The named API group in which a kind of this name is read.
-    pub(crate) fn usual_group(name: &str) -> Option<&'static str> {
-        let kind = KINDS.iter().find(|kind| kind.name == name && !kind.group.is_empty())?;
-        Some(&kind.group)
+    /// The kind that is always read and has this name, in any group and any case.
+    pub(crate) fn resembling(name: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))
     }
 
     /// The kind of a scaler's target, such as an Argo Rollout.

@@ -68,6 +68,7 @@ impl Manifests {
 
         let mut admission = Admission::default();
         for document in &documents {
+            all.check_kind(document)?;
             admission.learn(document).map_err(|fault| document.blame(&fault))?;
         }
         documents.iter_mut().for_each(|document| admission.admit(document));
@@ -108,15 +109,24 @@ impl Manifests {
                     .push(format!("{file}: document {number} is not a Kubernetes object; skipped")),
             }
         }
-        for document in &documents {
-            if let Some(group) =
-                Kind::usual_group(document.kind()).filter(|&it| it != document.group())
-            {
-                self.warnings
-                    .push(document.blame(&format!("its API group is not {group}; skipped")));
-            }
-        }
         Ok(documents)
+    }
+
+    /// A misspelled kind must not pass for an unrelated one, or its fleet would silently be missing.
+    fn check_kind(&mut self, document: &Document) -> Result<(), String> {
+        let written = document.kind();
+        if !written.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            return Err(document.blame(&format!("kind: {written:?} is not a kind's name")));
+        }
+        let Some(kind) = Kind::resembling(written) else { return Ok(()) };
+        if kind.group == document.group() && kind.name != written {
+            return Err(document.blame(&format!("kind: write it as {}", kind.name)));
+        }
+        if kind.group != document.group() && !kind.group.is_empty() {
+            let warning = format!("its API group is not {}; skipped", kind.group);
+            self.warnings.push(document.blame(&warning));
+        }
+        Ok(())
     }
 
     fn store(&mut self, kind: &Kind, document: &mut Document) -> Result<(), String> {

@@ -123,6 +123,8 @@ fn a_fault_names_its_file_object_and_field() {
     refused(EVENT.replace("0 8 * * MON-FRI", "daily"), "spec.triggers[0].metadata.start: ");
     refused(WEB.replace("off", "never"), "metadata.annotations[fleetnode.dev/forecast]: \"never\"");
     refused(WEB.replace("kind:", "Kind:"), "object 1: kind: is required");
+    refused(WEB.replace("Deployment", "deployment"), "kind: write it as Deployment");
+    refused(WEB.replace("Deployment", "'Deployment '"), "is not a kind's name");
     refused(WEB.replace("name: web", "nom: web"), "metadata.name: is required");
     let counter = "{apiVersion: autoscaling.agones.dev/v1, kind: FleetAutoscaler, metadata: {name: c}, \
         spec: {fleetName: arena, policy: {type: Counter, counter: {key: rooms, bufferSize: 5, maxCapacity: 9}}}}";

@@ -84,8 +84,8 @@ async fn an_hpa_leads_to_its_target_of_any_kind() {
     assert_eq!(service.plan().await["warnings"], json!([]));
 
     // A kind with no `/scale` is not listed, whatever a scaler says.
-    kube.apply(&hpa(&object("v1", "Secret", "keys", json!({})), 1)).await;
-    warns(&service, "its Secret keys is not found", true).await;
+    kube.apply(&hpa(&object("apps/v1", "ControllerRevision", "keys", json!({})), 1)).await;
+    warns(&service, "its ControllerRevision keys is not found", true).await;
     assert!(!service.logs().contains("lost the API server"));
 }
 
