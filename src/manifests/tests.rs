@@ -36,7 +36,7 @@ fn fleets(bytes: impl Into<Vec<u8>>) -> String {
 
 #[track_caller]
 fn refused(bytes: impl Into<Vec<u8>>, words: &str) {
-    let error = parse(bytes).err().expect("it was read");
+    let error = parse(bytes).expect_err("it was read");
     assert!(error.starts_with("a.yaml: ") && error.contains(words), "{error}");
 }
 
