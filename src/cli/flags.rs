@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use fleetnode_core::forecast::Level;
+use fleetnode_core::planner::Settings;
 use fleetnode_core::time::parse_duration;
+
+use crate::engine::Tuning;
 
 /// How far ahead to look: for `run`, `plan` and `simulate`.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -16,17 +19,28 @@ pub(super) struct AheadFlags {
     pub(super) forecast: Level,
 }
 
-/// The cap on the cluster's size: for `run` and `plan`.
+/// What shapes a plan: for `run` and `plan`.
 #[derive(Debug, Clone, Copy, clap::Args)]
-pub(super) struct CapFlags {
+pub(super) struct PlanFlags {
+    #[command(flatten)]
+    ahead: AheadFlags,
     /// Buy no node that would take the cluster past this many; 0 is no limit
     #[arg(long, env = "FLEETNODE_MAX_NODES_TOTAL", value_name = "N", default_value_t = 0)]
     max_nodes_total: u32,
+    /// The most nodes to add to a group in one boot time; 0 is no limit [default: its size, at least 100]
+    #[arg(long, env = "FLEETNODE_MAX_GROWTH", value_name = "N")]
+    max_growth: Option<u32>,
 }
 
-impl CapFlags {
-    pub(super) fn max_nodes_total(self) -> Option<u32> {
-        Some(self.max_nodes_total).filter(|cap| *cap > 0)
+impl PlanFlags {
+    pub(super) fn tuning(self) -> Tuning {
+        let max_nodes_total = Some(self.max_nodes_total).filter(|cap| *cap > 0);
+        Tuning {
+            settings: Settings { max_nodes_total, ..Settings::default() },
+            boot_time: self.ahead.boot_time,
+            forecast: self.ahead.forecast,
+            max_growth: self.max_growth,
+        }
     }
 }
 

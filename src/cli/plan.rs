@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use fleetnode_core::planner::{GroupPlan, Plan, Settings};
+use fleetnode_core::planner::{GroupPlan, Plan};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::flags::{AheadFlags, CapFlags};
+use super::flags::PlanFlags;
 use crate::cloud::{self, GroupFlags};
 use crate::cluster::{self, ClusterFlags, Watches};
-use crate::engine::{Tuning, plan_once};
+use crate::engine::plan_once;
 use crate::failure::Failure;
 use crate::manifests::Manifests;
 use crate::output::{self, Format, OutputFlags, plain};
@@ -26,9 +26,7 @@ pub(super) struct Args {
     #[command(flatten)]
     groups: GroupFlags,
     #[command(flatten)]
-    ahead: AheadFlags,
-    #[command(flatten)]
-    cap: CapFlags,
+    plan: PlanFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -51,25 +49,11 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-impl Args {
-    fn tuning(&self) -> Tuning {
-        Tuning {
-            settings: Settings {
-                max_nodes_total: self.cap.max_nodes_total(),
-                ..Settings::default()
-            },
-            boot_time: self.ahead.boot_time,
-            forecast: self.ahead.forecast,
-            max_growth: None,
-        }
-    }
-}
-
 async fn from_files(args: &Args) -> Result<Plan, Failure> {
     let manifests = Manifests::read(&args.files)?;
     let groups = cloud::connect(&args.groups).await?.groups();
     let at = args.at.unwrap_or_else(Timestamp::now);
-    Ok(plan_once(manifests.cluster(&groups, at), groups, args.tuning(), None, at).await)
+    Ok(plan_once(manifests.cluster(&groups, at), groups, args.plan.tuning(), None, at).await)
 }
 
 async fn live(args: &Args) -> Result<Plan, Failure> {
@@ -80,7 +64,7 @@ async fn live(args: &Args) -> Result<Plan, Failure> {
     let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded())?;
     let (groups, store) = (cloud.groups(), args.home.open(&client));
     let at = args.at.unwrap_or_else(Timestamp::now);
-    Ok(plan_once(watches.cluster(&groups, at), groups, args.tuning(), Some(&store), at).await)
+    Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.tuning(), Some(&store), at).await)
 }
 
 /// The table of groups, and below it the reasons and whatever else there is to say.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use fleetnode_core::planner::Settings;
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::flags::{AheadFlags, CapFlags, up_to_a_day};
+use super::flags::{PlanFlags, up_to_a_day};
 use super::scalers::{self, ScalerFlags};
 use crate::cloud::{self, GroupFlags};
 use crate::cluster::{self, ClusterFlags, Watches};
@@ -38,12 +37,7 @@ pub(super) struct Args {
     #[arg(long, env = "FLEETNODE_HOLD", value_name = "DURATION", value_parser = up_to_a_day)]
     hold: Option<Duration>,
     #[command(flatten)]
-    ahead: AheadFlags,
-    #[command(flatten)]
-    cap: CapFlags,
-    /// The most nodes to add to a group in one boot time; 0 is no limit [default: its size, at least 100]
-    #[arg(long, env = "FLEETNODE_MAX_GROWTH", value_name = "N")]
-    max_growth: Option<u32>,
+    plan: PlanFlags,
     /// How often to read the groups' sizes and instances; sooner while instances boot
     #[arg(long, env = "FLEETNODE_REFRESH_INTERVAL", default_value = "1m")]
     #[arg(value_name = "DURATION", value_parser = interval)]
@@ -73,16 +67,10 @@ fn interval(text: &str) -> Result<Duration, String> {
 impl Args {
     fn tuning(&self) -> Tuning {
         let standalone = self.mode == Mode::Standalone;
-        Tuning {
-            settings: Settings {
-                hold: self.hold.unwrap_or(if standalone { STANDALONE_HOLD } else { HOLD }),
-                max_nodes_total: self.cap.max_nodes_total(),
-                buy_for_unschedulable: standalone,
-            },
-            boot_time: self.ahead.boot_time,
-            forecast: self.ahead.forecast,
-            max_growth: self.max_growth,
-        }
+        let mut tuning = self.plan.tuning();
+        tuning.settings.hold = self.hold.unwrap_or(if standalone { STANDALONE_HOLD } else { HOLD });
+        tuning.settings.buy_for_unschedulable = standalone;
+        tuning
     }
 }
 
