@@ -12,6 +12,8 @@ async fn doctor_passes_what_is_shipped_and_says_how_to_mend_the_rest() {
     let (aws, kube) = tokio::join!(Aws::start(), Kube::start(&[Crds::Agones]));
     kube.install_crd(include_str!("../../../deploy/crd/fleetscalers.yaml")).await;
     let games = aws.create_group(GroupSpec::new("games").desired(1)).await;
+    // moto lacks this call.
+    aws.fake(|call| call.action.starts_with("GetInstanceTypes").then(|| call.answer("")));
     let doctor = |flags: &str| fleetnode(&format!("doctor {flags}")).arg(DISCOVER).envs(aws.env());
 
     for mode in ["plugin", "alongside", "standalone"] {

@@ -26,7 +26,11 @@ impl Registry {
     }
 
     async fn write(&self, name: &GroupName, write: Write) -> Result<(), CloudError> {
-        let changes = self.group(name).map(|group| Change::of(&write, &group));
+        let changes = self.0.state.lock().groups.get_mut(name).map(|entry| {
+            let changes = Change::of(&write, &entry.view);
+            entry.unconfirmed.expect(&changes);
+            changes
+        });
         let sent = Timestamp::now();
         let _hurry = HurryOnDrop(self);
         self.0.api.write(name, &write).await?;

@@ -140,7 +140,9 @@ impl Registry {
         for group in self.groups() {
             current.extend(group.faults().map(|fault| format!("group {}: {fault}", group.name)));
         }
-        current.difference(told).for_each(|warning| tracing::warn!("{warning}"));
+        for warning in current.difference(told) {
+            tracing::warn!("{}", warning.replace(char::is_control, " "));
+        }
         *told = current;
     }
 
@@ -192,7 +194,13 @@ impl Registry {
         let mut catalog = self.0.catalog.lock().await;
         let groups: Vec<_> = self.0.state.lock().groups.values().map(|it| it.asg.clone()).collect();
         let filled = catalog.fill(&*self.0.api, &groups).await;
-        self.update(|state| state.take_hardware(&catalog));
+        self.update(|state| {
+            state.take_hardware(&catalog);
+            // A group at zero cannot grow until its template is read.
+            if filled.is_err() {
+                state.pace.hurry();
+            }
+        });
         filled
     }
 

@@ -57,6 +57,20 @@ impl Change {
         }
     }
 
+    fn undoes(&self, old: &Self) -> bool {
+        match (self, old) {
+            (Self::Desired { to, .. }, Self::Desired { from, .. })
+            | (Self::Min { to, .. }, Self::Min { from, .. }) => to == from,
+            (Self::Tag { key, to, .. }, Self::Tag { key: old_key, from, .. }) => {
+                (key, to) == (old_key, from)
+            }
+            (Self::Protected { instance, to }, Self::Protected { instance: same, to: was }) => {
+                instance == same && to != was
+            }
+            _ => false,
+        }
+    }
+
     fn settle(&self) -> Duration {
         if matches!(self, Self::Terminated(_)) { SETTLE_TERMINATED } else { SETTLE }
     }
@@ -101,16 +115,27 @@ fn set_tag(tags: &mut BTreeMap<String, String>, key: &str, value: Option<&str>) 
     };
 }
 
-/// One group's changes, oldest first, each with when its reply came.
+/// One group's changes, oldest first, each with when its reply came and when it will have settled.
 #[derive(Debug, Default)]
 pub(super) struct Unconfirmed(Vec<(Change, Tick, Instant)>);
 
 impl Unconfirmed {
+    /// Takes note of changes about to be sent. Even if their reply is lost, an old value that
+    /// they bring back is no longer a sign of a stale listing.
+    pub(super) fn expect(&mut self, coming: &[Change]) {
+        for (old, _, settled) in &mut self.0 {
+            if coming.iter().any(|change| change.undoes(old)) {
+                *settled = Instant::now();
+            }
+        }
+    }
+
     /// Makes the changes to the group in memory, and keeps them.
     pub(super) fn add(&mut self, changes: Vec<Change>, now: Tick, group: &mut Group) {
         for change in changes {
             change.apply(group);
-            self.0.push((change, now, Instant::now()));
+            let settled = Instant::now() + change.settle();
+            self.0.push((change, now, settled));
         }
     }
 
@@ -120,8 +145,8 @@ impl Unconfirmed {
         // One listing that shows a raise is no promise that the next will, and a size that is
         // taken for lower than it is could be written back.
         let only_raised = !self.0.iter().any(|(change, ..)| lowers(change));
-        self.0.retain(|(change, done, at)| {
-            let settling = at.elapsed() < change.settle();
+        self.0.retain(|(change, done, settled)| {
+            let settling = Instant::now() < *settled;
             let stale = began < *done || (settling && change.is_missing_from(listed));
             if stale {
                 change.apply(listed);

@@ -99,6 +99,18 @@ async fn a_template_outlasts_a_regeneration_that_cannot_read_it_and_sizes_stay_f
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_template_that_was_throttled_is_read_again_within_seconds() {
+    let world = World::new().await;
+    world.aws.lock().add("new", &[]);
+    world.throttle("settings");
+    world.refresh().await;
+    world.heal();
+    world.run();
+    pass(6).await;
+    assert_eq!(cpu(&world.registry.group(&"new".into()).unwrap()), Ok(4000));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_broken_template_spoils_one_group_and_is_mended_without_a_restart() {
     let world = World::new().await;
     world.aws.lock().types.remove("games");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fleetnode_core::cloud::InstanceState;
 use fleetnode_core::time::before;
+use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::super::unconfirmed::SETTLE;
@@ -114,6 +115,16 @@ async fn a_write_whose_caller_gave_up_shows_within_seconds() {
     assert!(tokio::time::timeout(seconds(1), world.registry.set_desired(&name, 6)).await.is_err());
     pass(8).await;
     assert_eq!(world.games().desired, 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_terminate_whose_reply_is_lost_shows_although_it_undoes_a_raise() {
+    let world = World::new().await;
+    world.registry.set_desired(&games(), 3).await.unwrap();
+    world.aws.lock().delay = seconds(1);
+    let (name, id) = (games(), "i-1".into());
+    assert_eq!(world.registry.terminate(&name, &id, true).now_or_never(), None);
+    assert_eq!(world.registry.read(&name).await.unwrap().desired, 2);
 }
 
 #[tokio::test(start_paused = true)]
