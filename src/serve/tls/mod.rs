@@ -20,6 +20,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::failure::Failure;
+use crate::manifests::text::decode;
 use peers::Peers;
 
 /// Several times the largest bundle of public authorities.
@@ -173,7 +174,7 @@ impl Configs {
     }
 }
 
-/// Reads UTF-8, or UTF-16 with a byte order mark, as some editors save a pasted certificate.
+/// Reads a file however an editor saved it, since certificates get pasted.
 async fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     let read = async {
@@ -183,7 +184,7 @@ async fn read_text(path: &Path) -> Result<String, String> {
         Ok(length) if length as u64 > MOST_BYTES => {
             Err(format!("{} is over 1 MiB, too large for a PEM file", path.display()))
         }
-        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
+        Ok(_) => decode(&bytes).ok_or_else(|| format!("{} is binary; give PEM", path.display())),
         Err(error) => Err(format!("cannot read {}: {error}", path.display())),
     }
 }

@@ -70,6 +70,7 @@ async fn a_bad_file_is_named() {
     for (files, words) in [
         (["", &own.key, &ca], "cert holds no whole certificate"),
         ([&own.cert[..100], &own.key, &ca], "cert holds no whole certificate"),
+        (["0\u{1}\0\u{2}", &own.key, &ca], "cert is binary"),
         ([&own.cert, &own.cert, &ca], "key holds no private key"),
         ([&own.cert, &other.key, &ca], "are not a certificate and its key"),
         ([&own.cert, &own.key, &own.key], "ca holds no whole certificate"),
