@@ -18,7 +18,6 @@ impl Turn<'_> {
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         let (ledger, gate) = (&self.executor.ledger, &self.executor.gate);
-        ledger.load(gate).await?;
         if self.next_marks(outlook, plan, &*self.remembered()?).is_none() {
             return Ok(());
         }

@@ -102,9 +102,11 @@ impl Executor {
         self.cloud().groups().into_iter().map(|group| self.ledger.restore_tags(group)).collect()
     }
 
-    /// Reads the records again. Call it at the start and whenever leadership changes.
+    /// Reads the records. Call it at the start and whenever leadership changes.
     pub(crate) async fn take_over(&self) {
-        self.ledger.forget();
+        if !self.writes() {
+            self.ledger.yield_up();
+        }
         let loaded = self.ledger.load(&self.gate).await;
         // Stored at once, they tell `release` that tags with another mark are not ours.
         if let Err(error) = loaded.and(self.ledger.save(&self.gate).await)

@@ -17,7 +17,6 @@ const SHIELD_TIME: Duration = Duration::from_secs(60);
 
 impl Turn<'_> {
     pub(super) async fn protect_busy(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
-        self.executor.ledger.load(&self.executor.gate).await?;
         let busy = |instance: &Instance| outlook.node(instance).is_some_and(|node| node.busy);
         if !unprotected(&*self.remembered()?, busy).is_empty()
             && self.waited(self.state.protected_at, PROTECT_EVERY)
@@ -52,7 +51,6 @@ impl Turn<'_> {
         if ids.is_empty() {
             return Ok(false);
         }
-        self.executor.ledger.load(&self.executor.gate).await?;
         match self.protect(&ids, "capacity is being cancelled").await {
             // cluster-autoscaler's IAM policy lacks the permission, and failover must still work.
             Err(refusal) if !refusal.is_transient() => tracing::warn!("{refusal}"),

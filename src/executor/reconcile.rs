@@ -38,6 +38,7 @@ impl Executor {
     pub(crate) async fn reconcile(&self, name: &GroupName, outlook: &Outlook) -> Option<Timestamp> {
         let mut turn = self.turn(name, None).await;
         if let Err(refusal) = self.gate.open() {
+            self.ledger.yield_up();
             if refusal == Refusal::DryRun {
                 turn.rehearse(outlook);
             }
@@ -76,6 +77,10 @@ impl Turn<'_> {
     }
 
     async fn take(&mut self, step: Step, outlook: &Outlook) -> Result<(), Refusal> {
+        // A raise must not wait for the API server.
+        if step != Step::Raise {
+            self.executor.ledger.load(&self.executor.gate).await?;
+        }
         let Some(plan) = outlook.group_plan(self.name).filter(|_| step != Step::Release) else {
             return self.release_abandoned(outlook).await;
         };

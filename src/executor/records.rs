@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
 use fleetnode_core::min_size::Marks;
@@ -79,22 +80,25 @@ impl Records {
     }
 }
 
-/// The leader's working copy of the records.
+/// The working copy of the records.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
     current: Mutex<Option<Records>>,
+    /// Whether it was read in this term of leadership. Any other copy must never be written back.
+    ours: AtomicBool,
     /// What the cluster is known to hold. Groups that wait for the lock share one write.
     stored: tokio::sync::Mutex<Option<Records>>,
 }
 
 impl Ledger {
-    /// Reads the records unless that has been done.
+    /// Reads the records, unless this leader has done so.
     pub(super) async fn load(&self, gate: &Gate) -> Result<(), Refusal> {
-        if self.current.lock().is_some() {
+        if self.ours.load(SeqCst) {
             return Ok(());
         }
         let mut stored = self.stored.lock().await;
-        if self.current.lock().is_none() {
+        if !self.ours.load(SeqCst) {
+            let leads = gate.open().is_ok();
             *stored = match Records::load(&*gate.shelf).await {
                 Err(error) if !error.transient => {
                     tracing::warn!("{error}; `fleetnode doctor` says how to mend it");
@@ -103,13 +107,14 @@ impl Ledger {
                 loaded => loaded?,
             };
             *self.current.lock() = Some(stored.clone().unwrap_or_else(Records::new));
+            self.ours.store(leads, SeqCst);
         }
         Ok(())
     }
 
-    /// Drops the working copy, since another leader may change the stored one.
-    pub(super) fn forget(&self) {
-        *self.current.lock() = None;
+    /// Notes that another leader may change the stored records.
+    pub(super) fn yield_up(&self) {
+        self.ours.store(false, SeqCst);
     }
 
     pub(super) fn read<T: Default>(&self, read: impl FnOnce(&Records) -> T) -> T {
@@ -138,7 +143,8 @@ impl Ledger {
     /// Returns once the cluster holds every change so far.
     pub(super) async fn save(&self, gate: &Gate) -> Result<(), Refusal> {
         let mut stored = self.stored.lock().await;
-        let current = self.current.lock().clone().ok_or(Refusal::NotLeader)?;
+        let current = self.current.lock().clone().filter(|_| self.ours.load(SeqCst));
+        let current = current.ok_or(Refusal::NotLeader)?;
         if stored.as_ref() != Some(&current) {
             // After a lost reply the cluster may hold either.
             *stored = None;

@@ -43,7 +43,6 @@ impl Turn<'_> {
         if !outlook.may_lower() || !is_marked(&*self.remembered()?) {
             return Ok(());
         }
-        self.executor.ledger.load(&self.executor.gate).await?;
         let group = self.read().await?;
         self.give_back(&group).await
     }

@@ -81,7 +81,6 @@ impl Turn<'_> {
 
     async fn untaint(&mut self, id: &InstanceId, node: &Node) -> Result<(), Refusal> {
         // Pods must not land on a node that may be going.
-        self.executor.ledger.load(&self.executor.gate).await?;
         if self.executor.ledger.record(self.name).ending.contains_key(id) {
             let group = self.read().await?;
             if !group.instance(id).is_some_and(Instance::is_live) {

@@ -169,7 +169,10 @@ impl World {
         let process = &mut self.processes[fastrand::usize(0..2)];
         process.link.leads.store(true, Relaxed);
         process.planning.unsettle();
-        process.executor.take_over().await;
+        // A request or a timer may reach the executor before the news of the election does.
+        if fastrand::bool() {
+            process.executor.take_over().await;
+        }
     }
 
     fn leader(&self) -> Option<&Process> {
