@@ -21,7 +21,8 @@ pub(super) struct Args {
     #[arg(required_unless_present = "example")]
     trace: Option<PathBuf>,
     /// Replay a made-up day of a game instead of a trace
-    #[arg(long, conflicts_with = "trace")]
+    #[arg(long, env = "FLEETNODE_EXAMPLE", conflicts_with = "trace")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     example: bool,
     /// Scale the largest value to this many replicas [default: values are replicas]
     #[arg(long, env = "FLEETNODE_PEAK", value_name = "N")]
