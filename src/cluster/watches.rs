@@ -84,6 +84,12 @@ impl Watches {
         self.0.health.borrow().is_stale()
     }
 
+    /// Whether the watch of pods is working, whatever the others do.
+    pub(crate) fn pods_are_live(&self) -> bool {
+        let health = self.0.health.borrow();
+        Kind::known("", "Pod").is_some_and(|pods| health.0.get(&pods.id()) == Some(&Health::Live))
+    }
+
     pub(crate) fn crds(&self) -> watch::Receiver<Crds> {
         self.0.crds.subscribe()
     }

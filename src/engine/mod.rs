@@ -1,6 +1,7 @@
 //! The service's loop, and the handle through which the servers see it.
 
 mod dispatch;
+mod freeze;
 mod growth;
 mod outlook;
 mod planning;

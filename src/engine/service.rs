@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::dispatch::Dispatch;
+use super::freeze::Freeze;
 use super::{Engine, Outlook, Planning, Tuning, saved};
 use crate::cluster::Watches;
 use crate::failure::Failure;
@@ -50,12 +51,13 @@ impl Service {
 
         let mut dispatch = Dispatch::new(self.engine.clone());
         let mut saving = Saving::new(self.store.clone());
+        let mut freeze = Freeze::default();
         let mut changes = self.watches.changes();
         while !stop.is_cancelled() {
             changes.mark_unchanged();
             let (cloud, started) = (self.engine.cloud().clone(), Instant::now());
             let seen = cloud.version();
-            let outlook = tokio::task::block_in_place(|| self.plan(&mut planning));
+            let outlook = tokio::task::block_in_place(|| self.plan(&mut planning, &mut freeze));
             let wake = outlook.plan.wake_at;
             dispatch.publish(outlook);
             sleep((started.elapsed() * REST_FACTOR).clamp(REST.0, REST.1)).await;
@@ -80,10 +82,13 @@ impl Service {
         Ok(())
     }
 
-    fn plan(&self, planning: &mut Planning) -> Outlook {
+    fn plan(&self, planning: &mut Planning, freeze: &mut Freeze) -> Outlook {
         let (now, groups) = (Timestamp::now(), self.engine.executor.groups());
-        let outlook = planning.plan(self.watches.cluster(&groups, now), groups, now);
-        log_news(self.engine.outlook().as_deref(), &outlook);
+        let (last, fresh) = (self.engine.outlook(), self.watches.cluster(&groups, now));
+        let before = last.as_ref().map(|last| &last.cluster);
+        let cluster = freeze.view(fresh, self.watches.pods_are_live(), before, now);
+        let outlook = planning.plan(cluster, groups, now);
+        log_news(last.as_deref(), &outlook);
         outlook
     }
 }
