@@ -1,12 +1,24 @@
 //! fleetnode's domain types and decisions. Nothing here does I/O, and time is an argument.
+//!
+//! [`cloud`] and [`resources`] are the library's interface. The hidden modules are public only so
+//! that fleetnode's own crates can share them, and change with the program.
 
 pub mod cloud;
-pub mod cluster;
-pub mod demand;
-pub mod forecast;
-pub mod min_size;
-pub mod planner;
-pub mod pod;
-pub mod policy;
 pub mod resources;
+
+#[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
+pub mod demand;
+#[doc(hidden)]
+pub mod forecast;
+#[doc(hidden)]
+pub mod min_size;
+#[doc(hidden)]
+pub mod planner;
+#[doc(hidden)]
+pub mod pod;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
 pub mod time;

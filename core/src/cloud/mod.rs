@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use crate::cluster::NodeShape;
+pub use crate::pod::{Effect, Labels, Taint};
 pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
     LaunchFailure,
