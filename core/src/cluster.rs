@@ -71,6 +71,13 @@ pub struct Node {
     pub pods: Vec<Pod>,
 }
 
+impl Node {
+    /// Of several nodes with one provider ID, the highest in this order stands for the machine.
+    pub fn standing(&self) -> impl Ord {
+        (self.busy, self.ready, self.created, &self.name)
+    }
+}
+
 /// A pod that has not finished.
 #[derive(Debug, Clone, Default)]
 pub struct Pod {

@@ -19,8 +19,8 @@ pub(crate) struct Outlook {
     pub(crate) groups: Vec<Arc<Group>>,
     pub(super) boot_times: BTreeMap<GroupName, Duration>,
     pub(super) settings: Settings,
-    /// Each node's place in `cluster.nodes`, by provider ID.
-    pub(super) nodes: FxHashMap<Arc<str>, usize>,
+    /// The places in `cluster.nodes` of the nodes with each provider ID.
+    pub(super) nodes: FxHashMap<Arc<str>, Vec<usize>>,
     /// Whether the first plan's hold has passed.
     pub(super) settled: bool,
     /// How long the plan took to make.
@@ -49,8 +49,15 @@ impl Outlook {
         self.plan.groups.get(at)
     }
 
+    /// An instance's nodes. A machine that joined again under another name has more than one.
+    pub(crate) fn nodes(&self, instance: &Instance) -> impl Iterator<Item = &Node> {
+        let places = self.nodes.get(&instance.provider_id).into_iter().flatten();
+        places.filter_map(|at| self.cluster.nodes.get(*at))
+    }
+
+    /// The one of an instance's nodes that the planner goes by.
     pub(crate) fn node(&self, instance: &Instance) -> Option<&Node> {
-        self.cluster.nodes.get(*self.nodes.get(&instance.provider_id)?)
+        self.nodes(instance).max_by_key(|node| node.standing())
     }
 
     /// Whether enough is known to take anything away: not just after a start, nor from stale watches.

@@ -9,6 +9,7 @@ use fleetnode_core::forecast::{Learned, Level};
 use fleetnode_core::planner::{self, Memory, Plan, Settings, Snapshot};
 use fleetnode_core::time::after;
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use super::Outlook;
 use super::growth::GrowthLimit;
@@ -71,14 +72,16 @@ impl Planning {
 
         let plan = Arc::new(plan);
         self.last = Some(plan.clone());
-        let nodes =
-            cluster.nodes.iter().enumerate().map(|(at, node)| (node.provider_id.clone(), at));
+        let mut nodes = FxHashMap::<_, Vec<_>>::default();
+        for (at, node) in cluster.nodes.iter().enumerate() {
+            nodes.entry(node.provider_id.clone()).or_default().push(at);
+        }
         let errors = cluster
             .fleets
             .iter()
             .filter_map(|demand| Some((demand.fleet.clone(), self.learned.error(&demand.fleet)?)));
         Outlook {
-            nodes: nodes.collect(),
+            nodes,
             forecast_errors: errors.collect(),
             settled: self.settles_at.is_some() && settling.is_none(),
             settings: settings.clone(),

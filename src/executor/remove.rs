@@ -1,6 +1,7 @@
 //! Terminates instances by ID: once, only the group's own, never a busy one, never below min.
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
+use fleetnode_core::cluster::Node;
 use fleetnode_core::time::elapsed;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -81,7 +82,7 @@ impl Turn<'_> {
         self.certain(group).await
     }
 
-    /// Refuses unless the API server says that the instance's node is not busy.
+    /// Refuses unless the API server says that no node of the instance is busy.
     async fn idle(&self, instance: &Instance, outlook: Option<&Outlook>) -> Result<(), Refusal> {
         // Without current watches, an instance with no known node may have one all the same.
         let outlook = outlook.filter(|outlook| !outlook.cluster.stale).ok_or_else(|| {
@@ -90,11 +91,15 @@ impl Turn<'_> {
                 instance.id
             ))
         })?;
-        let Some(node) = outlook.node(instance) else { return Ok(()) };
-        let Some(cause) = self.executor.gate.nodes.busy(&node.name).await? else { return Ok(()) };
-        let message = format!("kept node {} ({}): it is busy with {cause}", node.name, instance.id);
-        self.report(ActionKind::Kept, message.clone(), None);
-        Err(Refusal::Unsafe(message))
+        for Node { name, .. } in outlook.nodes(instance) {
+            if let Some(cause) = self.executor.gate.nodes.busy(name).await? {
+                let message =
+                    format!("kept node {name} ({}): it is busy with {cause}", instance.id);
+                self.report(ActionKind::Kept, message.clone(), None);
+                return Err(Refusal::Unsafe(message));
+            }
+        }
+        Ok(())
     }
 
     /// The one way to a terminate call. After a lost reply it looks whether the call worked, and

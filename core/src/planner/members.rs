@@ -63,12 +63,10 @@ impl<'a> Roster<'a> {
         let mut by_provider_id = FxHashMap::default();
         by_provider_id.reserve(nodes.len());
         // A machine that joined again under another name leaves its old Node behind.
-        let rank =
-            |at: usize| (nodes[at].busy, nodes[at].ready, nodes[at].created, &nodes[at].name);
         for (at, node) in nodes.iter().enumerate().filter(|(_, node)| !node.provider_id.is_empty())
         {
             let kept = by_provider_id.entry(&*node.provider_id).or_insert(at);
-            if *kept != at && rank(at) > rank(*kept) {
+            if *kept != at && node.standing() > nodes[*kept].standing() {
                 *kept = at;
             }
         }

@@ -1,5 +1,7 @@
 //! Deletes, cancelled capacity, scale-in protection, and `standalone`'s own removals.
 
+use fleetnode_core::cluster::Node;
+
 use super::*;
 
 /// Four running nodes, of which the fleet fills two; the start's hold has passed.
@@ -31,6 +33,21 @@ fn a_bad_batch_is_refused_before_anything_is_terminated() {
     story.set_busy(&live[1], true);
     assert!(matches!(story.delete(&live[..2]), Err(Refusal::Unsafe(why)) if why.contains("busy")));
     assert_eq!((story.desired(), story.live()), (4, live));
+}
+
+#[test]
+fn a_second_node_object_of_the_same_machine_does_not_hide_a_session() {
+    for first in [true, false] {
+        let (mut story, live) = running(Mode::Plugin, 0);
+        story.watch = Box::new(move |cluster| {
+            let created = Timestamp::MAX;
+            let twin = Node { name: "twin".into(), created, ..cluster.nodes[0].clone() };
+            cluster.nodes.insert(if first { 0 } else { cluster.nodes.len() }, twin);
+        });
+        story.wait(10);
+        story.set_busy(&live[0], true);
+        assert!(matches!(story.delete(&live[..1]), Err(Refusal::Unsafe(_))));
+    }
 }
 
 #[test]
