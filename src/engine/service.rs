@@ -61,20 +61,24 @@ impl Service {
             let wake = outlook.plan.wake_at;
             dispatch.publish(outlook);
             sleep((started.elapsed() * REST_FACTOR).clamp(REST.0, REST.1)).await;
-            tokio::select! {
-                () = stop.cancelled() => {}
-                Ok(()) = changes.changed() => {}
-                () = cloud.changed(seen) => {}
-                () = sleep_until(wake) => {}
-                () = tokio::time::sleep_until(saving.due) => {}
-                Ok(()) = self.leadership.changed() => {
-                    planning.unsettle();
-                    let adopt = saved::adopt_boot_times(&self.store, &mut planning);
-                    tokio::join!(self.engine.executor.take_over(), adopt);
+            loop {
+                tokio::select! {
+                    () = stop.cancelled() => {}
+                    Ok(()) = changes.changed() => {}
+                    () = cloud.changed(seen) => {}
+                    () = sleep_until(wake) => {}
+                    Ok(()) = self.leadership.changed() => {
+                        planning.unsettle();
+                        let adopt = saved::adopt_boot_times(&self.store, &mut planning);
+                        tokio::join!(self.engine.executor.take_over(), adopt);
+                    }
+                    () = tokio::time::sleep_until(saving.due) => {
+                        saving.start(&planning, self.engine.executor.writes()).await;
+                        // Storing is no reason to plan again.
+                        continue;
+                    }
                 }
-            }
-            if saving.due <= Instant::now() {
-                saving.start(&planning, self.engine.executor.writes()).await;
+                break;
             }
         }
         saving.start(&planning, self.engine.executor.writes()).await;
