@@ -106,23 +106,23 @@ impl Bench {
         self.memory = memory;
         black_box(plan);
     }
+}
 
-    /// The mean time of a plan over a short spell, in milliseconds.
-    ///
-    /// Spells are of one length so that a small plan is interrupted as often as a large one.
-    fn time(&mut self) -> f64 {
-        let (start, mut plans) = (Instant::now(), 0);
-        while start.elapsed() < Duration::from_millis(100) {
-            self.plan();
-            plans += 1;
-        }
-        start.elapsed().as_secs_f64() * 1e3 / f64::from(plans)
+/// The mean time of a plan over a short spell in which these take turns, in milliseconds.
+///
+/// Spells are of one length so that a small plan is interrupted as often as a large one.
+fn time(benches: &mut [Bench]) -> f64 {
+    let (start, mut plans) = (Instant::now(), 0);
+    while start.elapsed() < Duration::from_millis(100) {
+        benches.iter_mut().for_each(Bench::plan);
+        plans += benches.len();
     }
+    start.elapsed().as_secs_f64() * 1e3 / plans as f64
 }
 
 /// The median time of each. They take turns, so that a change in the machine's load hits them all.
-fn medians<const N: usize>(mut benches: [Bench; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..15).map(|_| benches.each_mut().map(Bench::time)).collect();
+fn medians<const N: usize>(mut sets: [Vec<Bench>; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..15).map(|_| sets.each_mut().map(|set| time(set))).collect();
     std::array::from_fn(|at| {
         let mut times: Vec<_> = rounds.iter().map(|round| round[at]).collect();
         times.sort_by(f64::total_cmp);
@@ -220,11 +220,17 @@ fn main() {
     if !given("--bench") || given("--profile-time") {
         return;
     }
-    let [ten, billions, tenth, limit, free, one] = medians(benches.map(|(_, bench)| bench));
+    // One small cluster stays in the processor's fastest caches from plan to plan, and a large one
+    // cannot. Ten small ones in turn take as much memory as the large one.
+    let tenths = (0..10).map(|_| Bench::new(TENTH)).collect();
+    let [ten, billions, tenth, limit, free, one] = benches.map(|(_, bench)| vec![bench]);
+    let [ten, billions, tenth, tenths, limit, free, one] =
+        medians([ten, billions, tenth, tenths, limit, free, one]);
     println!("5,000 nodes, 150,000 pods, 1,000 fleets, 200 groups: {limit:.1} ms (target: 100 ms)");
     println!(
         "  with no selector on any fleet: {free:.1} ms; with all nodes in one group: {one:.1} ms"
     );
     println!("ten times the input costs {:.1} times as much (target: 12)", limit / tenth);
+    println!("  against ten small clusters planned in turn: {:.1} times", limit / tenths);
     println!("ten replicas: {:.1} µs; two billion: {:.1} µs", ten * 1e3, billions * 1e3);
 }
