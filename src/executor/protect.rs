@@ -29,9 +29,7 @@ impl Turn<'_> {
 
         let group = self.remembered()?;
         let mut idle = self.executor.ledger.record(self.name).protected;
-        for instance in group.live().filter(|instance| busy(instance)) {
-            idle.remove(&instance.id);
-        }
+        idle.retain(|id| group.instance(id).is_none_or(|it| !busy(it) && !out_of_reach(it)));
         if !idle.is_empty()
             && outlook.may_lower()
             && self.waited(self.state.shielded_until, Duration::ZERO)
@@ -39,6 +37,7 @@ impl Turn<'_> {
         {
             self.state.lifted_at = Some(self.now());
             let group = self.read_unless_recent().await?;
+            idle.retain(|id| !group.instance(id).is_some_and(out_of_reach));
             self.lift(&group, &Vec::from_iter(idle), "they are not busy").await?;
         }
         Ok(())
@@ -47,7 +46,10 @@ impl Turn<'_> {
     /// Protects every running instance for a while, and returns whether that took a call.
     pub(super) async fn shield(&mut self, group: &Group) -> Result<bool, Refusal> {
         self.state.shielded_until = Some(fleetnode_core::time::after(self.now(), SHIELD_TIME));
-        let ids = unprotected(group, |_| true);
+        // Ours are protected again: the read may not yet show a lifting whose reply was lost.
+        let ours = Vec::from_iter(self.executor.ledger.record(self.name).protected);
+        let mut ids = unprotected(group, |instance| !ours.contains(&instance.id));
+        ids.extend(running_among(group, &ours));
         if ids.is_empty() {
             return Ok(false);
         }
@@ -86,6 +88,11 @@ impl Turn<'_> {
         }
         self.note(|record| record.protected.retain(|id| !ids.contains(id))).await
     }
+}
+
+/// Whether its protection cannot be lifted now, but may have to be later: it stays in the records.
+fn out_of_reach(instance: &Instance) -> bool {
+    matches!(instance.state, InstanceState::Pending | InstanceState::Inactive)
 }
 
 fn unprotected(group: &Group, wanted: impl Fn(&Instance) -> bool) -> Vec<InstanceId> {

@@ -18,6 +18,8 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
     Raise,
+    /// Reading the records, which all later steps need.
+    Records,
     MinSize,
     Protect,
     Cancel,
@@ -47,13 +49,18 @@ impl Executor {
         // Raising comes first, so that no other call delays it. MinSize must fall before
         // capacity below it can be cancelled.
         let steps: &[Step] = match outlook.group(name) {
-            Some(group) if group.refused.is_none() => {
-                &[Step::Raise, Step::MinSize, Step::Protect, Step::Cancel, Step::Shrink]
-            }
-            _ => &[Step::Release],
+            Some(group) if group.refused.is_none() => &[
+                Step::Raise,
+                Step::Records,
+                Step::MinSize,
+                Step::Protect,
+                Step::Cancel,
+                Step::Shrink,
+            ],
+            _ => &[Step::Records, Step::Release],
         };
         turn.state.retries.retain(|step, _| steps.contains(step));
-        for step in steps {
+        for step in steps.iter().filter(|step| **step <= Step::Records || self.ledger.is_ours()) {
             turn.attempt(*step, outlook).await;
         }
         let causes = turn.state.retries.values().map(|retry| retry.cause.clone());
@@ -77,21 +84,18 @@ impl Turn<'_> {
     }
 
     async fn take(&mut self, step: Step, outlook: &Outlook) -> Result<(), Refusal> {
-        // A raise must not wait for the API server.
-        if step != Step::Raise {
-            self.executor.ledger.load(&self.executor.gate).await?;
-        }
-        let Some(plan) = outlook.group_plan(self.name).filter(|_| step != Step::Release) else {
-            return self.release_abandoned(outlook).await;
-        };
-        match (step, self.executor.mode) {
-            (Step::Raise, _) => self.raise(outlook, plan).await,
-            (Step::MinSize, Mode::Alongside) => self.write_floor(outlook, plan).await,
-            (Step::MinSize, _) => self.release_min_size(outlook).await,
-            (Step::Protect, _) => self.protect_busy(outlook).await,
-            (Step::Cancel, _) => self.cancel_failed(outlook, plan).await,
-            (Step::Shrink, Mode::Standalone) => self.shrink(outlook, plan).await,
-            (Step::Shrink | Step::Release, _) => Ok(()),
+        match (step, outlook.group_plan(self.name), self.executor.mode) {
+            (Step::Records, ..) => self.executor.ledger.load(&self.executor.gate).await,
+            (Step::Release, ..) => self.release_abandoned(outlook).await,
+            (Step::Raise, Some(plan), _) => self.raise(outlook, plan).await,
+            (Step::MinSize, Some(plan), Mode::Alongside) => self.write_floor(outlook, plan).await,
+            (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => {
+                self.release_min_size(outlook).await
+            }
+            (Step::Protect, ..) => self.protect_busy(outlook).await,
+            (Step::Cancel, Some(plan), _) => self.cancel_failed(outlook, plan).await,
+            (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(outlook, plan).await,
+            _ => Ok(()),
         }
     }
 
@@ -99,6 +103,7 @@ impl Turn<'_> {
         let now = self.now();
         let doing = match step {
             Step::Raise => "raise desired capacity",
+            Step::Records => "read what fleetnode left",
             Step::MinSize => "set MinSize",
             Step::Protect => "change scale-in protection",
             Step::Cancel => "cancel failed capacity",

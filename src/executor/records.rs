@@ -93,11 +93,11 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Reads the records, unless this leader has done so.
     pub(super) async fn load(&self, gate: &Gate) -> Result<(), Refusal> {
-        if self.ours.load(SeqCst) {
+        if self.is_ours() {
             return Ok(());
         }
         let mut stored = self.stored.lock().await;
-        if !self.ours.load(SeqCst) {
+        if !self.is_ours() {
             let leads = gate.open().is_ok();
             *stored = match Records::load(&*gate.shelf).await {
                 Err(error) if !error.transient => {
@@ -110,6 +110,10 @@ impl Ledger {
             self.ours.store(leads, SeqCst);
         }
         Ok(())
+    }
+
+    pub(super) fn is_ours(&self) -> bool {
+        self.ours.load(SeqCst)
     }
 
     /// Notes that another leader may change the stored records.
@@ -143,7 +147,7 @@ impl Ledger {
     /// Returns once the cluster holds every change so far.
     pub(super) async fn save(&self, gate: &Gate) -> Result<(), Refusal> {
         let mut stored = self.stored.lock().await;
-        let current = self.current.lock().clone().filter(|_| self.ours.load(SeqCst));
+        let current = self.current.lock().clone().filter(|_| self.is_ours());
         let current = current.ok_or(Refusal::NotLeader)?;
         if stored.as_ref() != Some(&current) {
             // After a lost reply the cluster may hold either.

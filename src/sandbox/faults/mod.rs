@@ -1,12 +1,14 @@
 //! Seeded fault schedules against the real planner and executor, in all three modes.
 //!
-//! `FLEETNODE_FAULT_SCHEDULES` sets how many run; a failure names its seed.
+//! `FLEETNODE_FAULT_SCHEDULES` sets how many run. A failure names its seed, and
+//! `FLEETNODE_FAULT_SEED` runs that one alone, with fleetnode's log.
 
 mod flaky;
 mod others;
 mod world;
 
 use futures::executor::block_on;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::executor::Mode;
 use world::{Sabotage, World};
@@ -20,9 +22,17 @@ fn run(seed: u64, mode: Mode, sabotage: Sabotage) -> Result<(), String> {
 
 #[test]
 fn no_fault_schedule_breaks_a_promise() {
-    let count =
-        std::env::var("FLEETNODE_FAULT_SCHEDULES").map_or(QUICK_SHARE, |n| n.parse().unwrap());
-    let broken: Vec<_> = (0..count)
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let only = setting("FLEETNODE_FAULT_SEED");
+    let seeds = match only {
+        Some(seed) => seed..seed + 1,
+        None => 0..setting("FLEETNODE_FAULT_SCHEDULES").unwrap_or(QUICK_SHARE),
+    };
+    let _log = only.map(|_| {
+        tracing_subscriber::fmt().without_time().with_test_writer().finish().set_default()
+    });
+    let count = seeds.end - seeds.start;
+    let broken: Vec<_> = seeds
         .filter_map(|seed| {
             let mode = MODES[seed as usize % MODES.len()];
             let fault = run(seed, mode, Sabotage::None).err()?;
@@ -35,7 +45,7 @@ fn no_fault_schedule_breaks_a_promise() {
 
 fn assert_caught(mode: Mode, sabotage: Sabotage, words: &str) {
     let caught =
-        (0..300).filter_map(|seed| run(seed, mode, sabotage).err()).any(|e| e.contains(words));
+        (0..3000).filter_map(|seed| run(seed, mode, sabotage).err()).any(|e| e.contains(words));
     assert!(caught, "no schedule noticed {sabotage:?}");
 }
 

@@ -136,6 +136,8 @@ impl World {
         let truth = || groups.iter().map(|name| (name.clone(), sandbox.cloud.truth(name).unwrap()));
         let (step, before) = (shared.tally.lock().step, truth().collect());
         sandbox.step(self.replicas);
+        let sizes = || truth().map(|(_, it)| (it.desired, it.live().count())).collect::<Vec<_>>();
+        tracing::info!("step {step}: {} replicas; desired and live {:?}", self.replicas, sizes());
         if shared.tally.lock().api_down {
             self.watched.stale = true;
         } else if self.watched.stale || !shared.fault() {

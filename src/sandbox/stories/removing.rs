@@ -1,5 +1,6 @@
 //! Deletes, cancelled capacity, scale-in protection, and `standalone`'s own removals.
 
+use fleetnode_core::cloud::InstanceState;
 use fleetnode_core::cluster::Node;
 
 use super::*;
@@ -115,6 +116,32 @@ fn only_fleetnodes_own_protection_is_lifted_also_after_a_restart() {
     assert_eq!(story.protected(), live[2..]);
     story.wait(10);
     assert_eq!(story.protected(), live[2..3]);
+}
+
+#[test]
+fn protection_is_lifted_from_an_instance_that_was_away_on_standby() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.set_busy(&live[3], true);
+    story.wait(10);
+    story.edit(|group| (group.instances[3].state, group.desired) = (InstanceState::Inactive, 3));
+    story.wait(30);
+    story.edit(|group| (group.instances[3].state, group.desired) = (InstanceState::Running, 4));
+    assert_eq!(story.protected(), live[3..]);
+    story.wait(20);
+    assert_eq!(story.protected(), []);
+}
+
+#[test]
+fn a_cancel_does_not_trust_a_read_to_show_that_protection_was_lifted() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    live.iter().for_each(|id| story.set_busy(id, true));
+    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.ask(Request::Increase(2)).unwrap();
+    story.wait(10);
+    let calls = || story.sandbox.cloud.stats().calls[&("SetInstanceProtection", "ok")];
+    let before = calls();
+    story.ask(Request::Decrease(2)).unwrap();
+    assert_eq!(calls(), before + 1);
 }
 
 #[test]
