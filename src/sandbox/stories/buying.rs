@@ -3,6 +3,8 @@
 use fleetnode_core::cluster::Pod;
 use fleetnode_core::demand::Known;
 use fleetnode_core::pod::PodShape;
+use fleetnode_core::policy::{FleetState, Outcome, Policy};
+use serde_json::json;
 
 use super::*;
 
@@ -88,6 +90,38 @@ fn a_schedule_is_exempt_from_the_limit_on_growth() {
     story.watch = Box::new(move |cluster| cluster.fleets[0].known = vec![event.clone()]);
     story.wait(10);
     assert_eq!(story.desired(), 500);
+}
+
+#[test]
+fn a_schedule_from_20_to_400_leaves_no_pod_waiting_and_is_bought_just_in_time() {
+    let buffer = |least: u32| json!({"bufferSize": 20, "minReplicas": least, "maxReplicas": 500});
+    let period = json!({"startCron": "30 0 * * *", "duration": "10m"});
+    let peak = json!({"activePeriod": period, "policy": {"type": "Buffer", "buffer": buffer(400)}});
+    let chain = json!({"type": "Chain", "chain": [
+        {"id": "peak", "type": "Schedule", "schedule": peak},
+        {"id": "usual", "type": "Buffer", "buffer": buffer(20)},
+    ]});
+    let rules = serde_json::from_value::<Policy>(chain).unwrap().compile().unwrap();
+    let fleet = FleetState::default();
+
+    let mut story = Story::new(Mode::Plugin, 0, 200);
+    let (windows, sandbox) = (rules.clone(), story.sandbox.clone());
+    story.watch = Box::new(move |cluster| {
+        cluster.fleets[0].known = windows.windows(&FleetState::default(), sandbox.now());
+    });
+    story.scale(20, BOOT + 10);
+    let (mut bought, mut changed) = (None, None);
+    while story.sandbox.now().as_second() < 35 * 60 {
+        let now = story.sandbox.now() + STEP;
+        let Outcome::Decided(decision) = rules.decide(&fleet, now) else { panic!("no decision") };
+        story.scale(decision.replicas, STEP.as_secs());
+        assert_eq!(story.sandbox.waiting(), 0, "at {now}");
+        bought = bought.or((story.desired() > 7).then_some(now.as_second()));
+        changed = changed.or((decision.replicas == 400).then_some(now.as_second()));
+    }
+    // Agones opens the window 90 s early, and the first step after that sees it.
+    assert_eq!((changed, story.desired()), (Some(30 * 60 - 80), 134));
+    assert!((BOOT..=BOOT + 60).contains(&changed.unwrap().abs_diff(bought.unwrap())));
 }
 
 /// Ten nodes are on their way for 30 replicas, and so many more pods of no fleet are pending.
