@@ -77,6 +77,8 @@ impl Turn<'_> {
         let cancelled = spare(&group);
         if cancelled > 0 {
             let (name, size) = (self.name, group.desired - cancelled);
+            let now = self.now();
+            self.note(|record| record.lowering = Some((size, now))).await?;
             self.set_desired(size).await?;
             let message = format!(
                 "lowered {name} from {} to {size} nodes, cancelling capacity with no instance: {why}",

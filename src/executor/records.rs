@@ -1,6 +1,6 @@
 //! What fleetnode has left on the groups, recorded in the cluster before it is done.
 //!
-//! The cloud cannot say who protected an instance, its reads may not yet show a termination, and
+//! The cloud cannot say who protected an instance, its reads may not yet show a removal, and
 //! Terraform deletes tags that it does not know. These records answer for all three, also after a
 //! restart.
 
@@ -42,6 +42,9 @@ pub(super) struct Record {
     /// The latest instances that it set out to terminate, and when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) ending: BTreeMap<InstanceId, Timestamp>,
+    /// The size to which it last set out to cancel capacity, and when, unless it has raised it since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) lowering: Option<(u32, Timestamp)>,
 }
 
 impl Records {
@@ -165,7 +168,7 @@ mod tests {
 
     #[test]
     fn version_1_stays_readable() {
-        let stored = r#"{"version":1,"install":7,"groups":{"games":{"minSize":[{"operator":2,"old":2,"new":9,"install":7},"2026-01-02T03:04:05Z"],"protected":["i-1"],"ending":{"i-2":"2026-01-02T03:04:06Z"}}}}"#;
+        let stored = r#"{"version":1,"install":7,"groups":{"games":{"minSize":[{"operator":2,"old":2,"new":9,"install":7},"2026-01-02T03:04:05Z"],"protected":["i-1"],"ending":{"i-2":"2026-01-02T03:04:06Z"},"lowering":[4,"2026-01-02T03:04:07Z"]}}}"#;
         let records: Records = serde_json::from_str(stored).unwrap();
         let record = &records.groups["games"];
         assert_eq!(record.min_size.unwrap().0, Marks { operator: 2, old: 2, new: 9, install: 7 });

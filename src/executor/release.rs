@@ -31,7 +31,7 @@ impl Turn<'_> {
                 self.give_back(&group).await?;
                 let ids = Vec::from_iter(record.protected);
                 self.lift(&group, &ids, "fleetnode no longer sizes the group").await?;
-                self.note(|record| record.ending.clear()).await
+                self.note(|record| (record.ending, record.lowering) = Default::default()).await
             }
             Err(CloudError::NotFound(_)) => self.note(|record| *record = Record::default()).await,
             Err(error) => Err(error.into()),

@@ -120,18 +120,17 @@ impl<'a> Turn<'a> {
     /// Refuses while the fate of an earlier write is unknown, so that nothing is lowered twice.
     pub(super) async fn certain(&self, group: &Group) -> Result<(), Refusal> {
         self.executor.ledger.load(&self.executor.gate).await?;
-        let ending = self.executor.ledger.record(self.name).ending;
-        let hidden_end = ending.iter().any(|(id, at)| {
-            let unseen = self.state.read_at.is_none_or(|read| read < after(*at, DOUBT));
-            unseen && group.instance(id).is_some_and(Instance::is_live)
-        });
-        let hidden_size =
-            self.state.doubtful_desired.is_some_and(|(size, _)| size != group.desired);
-        if !hidden_end && !hidden_size {
+        let Record { ending, lowering, .. } = self.executor.ledger.record(self.name);
+        let unsure = |at| self.state.read_at.is_none_or(|read| read < after(at, DOUBT));
+        let live = |id| group.instance(id).is_some_and(Instance::is_live);
+        let hidden = ending.iter().any(|(id, at)| unsure(*at) && live(id))
+            || lowering.is_some_and(|(size, at)| unsure(at) && size < group.desired)
+            || self.state.doubtful_desired.is_some_and(|(size, _)| size != group.desired);
+        if !hidden {
             return Ok(());
         }
         Err(Refusal::Unavailable(format!(
-            "an earlier change to {} got no reply, and may not show yet; ask again in a moment",
+            "an earlier change to {} may not show yet; ask again in a moment",
             self.name
         )))
     }
@@ -140,7 +139,9 @@ impl<'a> Turn<'a> {
     pub(super) async fn raise_to(&mut self, group: &Group, size: u32) -> Result<u32, Refusal> {
         let doubtful = self.state.doubtful_desired.map_or(0, |(size, _)| size);
         let size = size.max(doubtful.min(group.max()));
-        self.set_desired(size).await.map(|()| size)
+        self.set_desired(size).await?;
+        self.executor.ledger.change(self.name, |record| record.lowering = None);
+        Ok(size)
     }
 
     pub(super) async fn set_desired(&mut self, size: u32) -> Result<(), Refusal> {

@@ -145,6 +145,20 @@ fn a_cancel_does_not_trust_a_read_to_show_that_protection_was_lifted() {
 }
 
 #[test]
+fn a_new_leader_does_not_trust_a_read_that_hides_the_last_ones_cancel() {
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.ask(Request::Increase(2)).unwrap();
+    story.ask(Request::Decrease(2)).unwrap();
+    story.restart();
+    story.edit(|group| group.desired = 6);
+    story.wait(10);
+    assert!(matches!(story.delete(&live[..1]), Err(Refusal::Unavailable(_))));
+    story.wait(10);
+    story.delete(&live[..1]).unwrap();
+}
+
+#[test]
 fn standalone_removes_empty_nodes_after_the_hold_and_keeps_the_annotated_one() {
     let (mut story, live) = running(Mode::Standalone, 0);
     story.watch = Box::new(|cluster| cluster.nodes[0].scale_down_disabled = true);
