@@ -72,7 +72,10 @@ impl Turn<'_> {
             Some(tags) => copy == Some(tags) && tags.operator == operator && tags.new == current,
             None => copy.is_none() && operator == current,
         };
+        // Tags that are only written again go on naming the last floor, which a read may hide.
+        let last = copy.filter(|copy| new == current && copy.operator == operator);
+        let old = last.map_or(current, |last| last.new);
         let install = ledger.read(|records| records.install);
-        (new != current || !in_step).then_some(Marks { operator, old: current, new, install })
+        (new != current || !in_step).then_some(Marks { operator, old, new, install })
     }
 }
