@@ -53,6 +53,11 @@ async fn a_standby_forwards_and_takes_over_after_sigterm_and_after_a_crash() {
     comes_to_lead(&first).await;
     let second = replica("").await;
     let instances = three_nodes(&world, &second).await;
+    // While the leader takes its own nodes to be on their way, it adds none on request.
+    eventually_eq("the leader's ready nodes", 3, async || {
+        first.group("games").await["ready"].clone()
+    })
+    .await;
 
     let grpc = tls.client(&second);
     let reaches =
