@@ -74,7 +74,7 @@ impl Sandbox {
         let demand = Demand {
             fleet: Arc::new(FleetRef { namespace, name, ..Default::default() }),
             shape: Arc::new(PodShape { requests, ..Default::default() }),
-            decided_by: "its spec".to_owned(),
+            decided_by: "the Fleet's replicas".to_owned(),
             ..Default::default()
         };
         let groups = groups.iter().map(|(name, _)| (*name).into()).collect();
