@@ -12,7 +12,7 @@ pub(crate) struct Action {
     pub(crate) group: GroupName,
     /// What was done and why, in a sentence.
     pub(crate) message: String,
-    /// The fleets that caused it, if any did.
+    /// The fleets that did most to cause it, if any did.
     pub(crate) fleets: Vec<Arc<FleetRef>>,
 }
 

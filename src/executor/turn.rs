@@ -21,6 +21,9 @@ pub(super) const DOUBT: Duration = Duration::from_secs(15);
 /// Deletes come many at once. One read serves those that follow it within this time.
 const RECENT: Duration = Duration::from_secs(1);
 
+/// Each fleet that caused a change gets an Event, and a group may hold a thousand fleets.
+const MOST_CAUSES: usize = 10;
+
 /// What the executor remembers of a group. Losing it in a restart is safe.
 #[derive(Debug, Default)]
 pub(super) struct GroupState {
@@ -179,8 +182,9 @@ impl<'a> Turn<'a> {
         }
         let shares = cause.map_or(&[][..], |plan| &plan.fleets);
         let growing = shares.iter().any(|share| share.coming > 0);
-        let causes = shares.iter().filter(|share| share.coming > 0 || !growing);
-        let fleets = causes.map(|share| share.fleet.clone()).collect();
+        let mut causes: Vec<_> = shares.iter().filter(|it| it.coming > 0 || !growing).collect();
+        causes.sort_by_key(|share| std::cmp::Reverse((share.coming, share.replicas)));
+        let fleets = causes.iter().take(MOST_CAUSES).map(|share| share.fleet.clone()).collect();
         // Nobody need be listening.
         let _ =
             self.executor.actions.send(Action { kind, group: self.name.clone(), message, fleets });

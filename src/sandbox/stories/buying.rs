@@ -1,7 +1,7 @@
 //! Raising desired capacity, and the `minSize` that cluster-autoscaler is given.
 
 use fleetnode_core::cluster::Pod;
-use fleetnode_core::demand::Known;
+use fleetnode_core::demand::{Demand, FleetRef, Known};
 use fleetnode_core::pod::PodShape;
 use fleetnode_core::policy::{FleetState, Outcome, Policy};
 use serde_json::json;
@@ -18,6 +18,23 @@ fn the_floor_is_bought_at_once_and_its_fall_leaves_desired_capacity_alone() {
     assert_eq!(story.min_size(), 10);
     story.wait(10);
     assert_eq!((story.desired(), story.min_size()), (10, 1));
+}
+
+#[test]
+fn a_raise_for_many_fleets_names_the_ten_that_want_most() {
+    let mut story = Story::new(Mode::Plugin, 0, 100);
+    story.watch = Box::new(|cluster| {
+        let arena = cluster.fleets.remove(0);
+        cluster.fleets.extend((1..=15).map(|replicas| {
+            let fleet = Arc::new(FleetRef { name: replicas.to_string(), ..FleetRef::default() });
+            Demand { fleet, replicas, ..arena.clone() }
+        }));
+    });
+    let mut actions = story.executor.actions();
+    story.wait(10);
+    let named = actions.try_recv().unwrap().fleets;
+    let named: Vec<u32> = named.iter().map(|fleet| fleet.name.parse().unwrap()).collect();
+    assert_eq!(named, [15, 14, 13, 12, 11, 10, 9, 8, 7, 6]);
 }
 
 #[test]
