@@ -32,9 +32,10 @@ struct Layout {
     groups: usize,
     /// One fleet in so many has no selector, so that every group is a candidate.
     free_one_in: usize,
+    seed: u64,
 }
 
-const LIMIT: Layout = Layout { nodes: 5000, fleets: 1000, groups: 200, free_one_in: 10 };
+const LIMIT: Layout = Layout { nodes: 5000, fleets: 1000, groups: 200, free_one_in: 10, seed: 1 };
 const TENTH: Layout = Layout { nodes: 500, fleets: 100, groups: 20, ..LIMIT };
 
 /// A cluster that is planned again and again, as `run` does.
@@ -47,7 +48,7 @@ struct Bench {
 impl Bench {
     /// Every fleet lacks pods and has a forecast; some have a schedule or a rollout too.
     fn new(layout: Layout) -> Self {
-        let random = &mut Rng::with_seed(1);
+        let random = &mut Rng::with_seed(layout.seed);
         let teams = layout.groups.div_ceil(ZONES);
         let mut cluster = Cluster {
             daemon_sets: (0..DAEMON_SETS).map(|_| Arc::new(pod(50, random))).collect(),
@@ -91,7 +92,7 @@ impl Bench {
 
     /// One fleet and one empty group, as in `simulate`.
     fn tiny(replicas: u32) -> Self {
-        let mut bench = Self::new(Layout { nodes: 0, fleets: 1, groups: 1, free_one_in: 1 });
+        let mut bench = Self::new(Layout { nodes: 0, fleets: 1, groups: 1, ..LIMIT });
         bench.cluster.daemon_sets.clear();
         let fleet = &mut bench.cluster.fleets[0];
         (fleet.replicas, fleet.forecast, fleet.known) = (replicas, replicas + 5, Vec::new());
@@ -220,9 +221,9 @@ fn main() {
     if !given("--bench") || given("--profile-time") {
         return;
     }
-    // One small cluster stays in the processor's fastest caches from plan to plan, and a large one
-    // cannot. Ten small ones in turn take as much memory as the large one.
-    let tenths = (0..10).map(|_| Bench::new(TENTH)).collect();
+    // One small cluster stays in the processor's caches and branch predictor from plan to plan, and
+    // a large one cannot. Ten different small ones in turn are as much input as the large one.
+    let tenths = (1..=10).map(|seed| Bench::new(Layout { seed, ..TENTH })).collect();
     let [ten, billions, tenth, limit, free, one] = benches.map(|(_, bench)| vec![bench]);
     let [ten, billions, tenth, tenths, limit, free, one] =
         medians([ten, billions, tenth, tenths, limit, free, one]);

@@ -52,6 +52,13 @@ pub(super) struct Bins<'a> {
 }
 
 impl<'a> Bins<'a> {
+    /// These nodes, with space for as many runs again.
+    pub(super) fn of(runs: impl ExactSizeIterator<Item = Run<'a>>) -> Self {
+        let mut bins = Self { runs: Vec::with_capacity(2 * runs.len()), ..Self::default() };
+        runs.for_each(|run| bins.push(run));
+        bins
+    }
+
     /// The nodes that hold a pod.
     pub(super) fn used(&self) -> u64 {
         self.used

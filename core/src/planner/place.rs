@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::bins::Filled;
 use super::pool::Pool;
-use super::spread::{Zone, spread};
+use super::spread::{Zone, most, spread};
 use super::wants::{Owner, Tier, Want};
 use crate::pod::PodShape;
 
@@ -99,8 +99,7 @@ impl<'a> Placer<'_, 'a> {
     ) -> u64 {
         let mut by_zone = BTreeMap::<Option<&'a str>, Vec<usize>>::new();
         for &choice in choices {
-            let zone = self.pools[choice].fresh.as_ref().and_then(|(traits, _)| traits.zone());
-            by_zone.entry(zone).or_default().push(choice);
+            by_zone.entry(self.pools[choice].zone).or_default().push(choice);
         }
         // The cloud itself evens out a group that spans zones.
         let spanning = by_zone.remove(&None).unwrap_or_default();
@@ -110,7 +109,7 @@ impl<'a> Placer<'_, 'a> {
                 let pools = choices.iter().map(|choice| &self.pools[*choice]);
                 let more = |room, pool: &Pool| match count - room {
                     0 => room,
-                    left => room + pool.capacity(want.shape, left),
+                    left => room + pool.capacity(want.shape, left, pool.limit),
                 };
                 Zone {
                     pods: zone.and_then(|zone| want.heads.zones.get(zone)).copied().unwrap_or(0),
@@ -119,13 +118,35 @@ impl<'a> Placer<'_, 'a> {
                 }
             })
             .collect();
+        let to_buy = |count| {
+            let shares = by_zone.values().zip(spread(&zones, count, skew));
+            shares.map(|(choices, pods)| self.to_buy(choices, want.shape, pods)).sum::<u64>()
+        };
+        // Were the first zones to use up the budget, the last would keep their pods from running.
+        let affordable = match self.budget {
+            budget if budget >= count => count,
+            budget => most(count, |count| to_buy(count) <= budget),
+        };
         let mut left = count;
-        for ((zone, choices), count) in by_zone.iter().zip(spread(&zones, left, skew)) {
+        for ((zone, choices), count) in by_zone.iter().zip(spread(&zones, affordable, skew)) {
             let placed = self.place(at, want, tier, choices, count);
             *want.heads.zones.entry(zone.unwrap_or_default()).or_default() += placed;
             left -= placed;
         }
         left - self.place(at, want, tier, &spanning, left)
+    }
+
+    /// The nodes that these pools would have to buy, in turn, for `count` such pods.
+    fn to_buy(&self, choices: &[usize], pod: &PodShape, mut count: u64) -> u64 {
+        let pools = || choices.iter().map(|at| &self.pools[*at]);
+        pools().for_each(|pool| count -= pool.capacity(pod, count, pool.owned));
+        let buy = |pool: &Pool| {
+            let (each, paid_for) = (pool.per_node(pod), pool.owned.max(pool.standing.used()));
+            let nodes = count.div_ceil(each.max(1)).min(pool.limit.saturating_sub(paid_for));
+            count = count.saturating_sub(nodes * each);
+            nodes
+        };
+        pools().map(buy).sum()
     }
 
     /// Places up to `count` pods on these pools. Answers how many found room.

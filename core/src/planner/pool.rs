@@ -71,6 +71,8 @@ pub(super) struct Pool<'a> {
     pub(super) survey: &'a Survey<'a>,
     /// The labels, taints and room after DaemonSets of a new node.
     pub(super) fresh: Option<(Traits<'a>, Room<'a>)>,
+    /// The zone of a new node, if there is just one.
+    pub(super) zone: Option<&'a str>,
     /// The fullest first.
     pub(super) hosts: Vec<Host<'a>>,
     /// The occupied nodes as they stand, and then the empty ones that demand has been put on.
@@ -107,10 +109,10 @@ impl<'a> Pool<'a> {
         let (fresh, overhead) = fresh_node(survey, daemon_sets).unzip();
         let overhead = overhead.unwrap_or_default();
         let occupied = survey.members.iter().filter(|member| member.occupied);
-        let mut hosts: Vec<_> = (occupied.clone().filter(|member| member.is_open()))
-            .filter_map(|member| host(survey, member, &overhead, counts))
-            .collect();
-        hosts.sort_unstable_by_key(|host| (host.free.cpu, host.free.memory, &host.node.name));
+        let open = occupied.clone().filter(|member| member.is_open());
+        let mut hosts = Vec::with_capacity(survey.members.len());
+        hosts.extend(open.filter_map(|member| host(survey, member, &overhead, counts)));
+        hosts.sort_by_cached_key(|host| (host.free.cpu, host.free.memory, &host.node.name));
         let movable = counts.take();
 
         let closed = occupied.filter(|member| !member.is_open()).filter_map(|member| member.node);
@@ -118,9 +120,10 @@ impl<'a> Pool<'a> {
             |pod: &&Pod| !pod.pinned && !matches!(pod.role, Role::Daemon | Role::Terminating);
         closed.flat_map(|node| &node.pods).filter(evicted).for_each(|pod| counts.add(&pod.shape));
 
-        let standing = bins(hosts.iter().map(Host::run));
+        let standing = Bins::of(hosts.iter().map(Host::run));
         Self {
             survey,
+            zone: fresh.as_ref().and_then(|(traits, _)| traits.zone()),
             fresh,
             firm: standing.used(),
             standing,
@@ -149,10 +152,10 @@ impl<'a> Pool<'a> {
         self.admits(pod) && self.per_node(pod) > 0
     }
 
-    /// How many of `count` more such pods it can hold if it grows as far as it may.
-    pub(super) fn capacity(&self, pod: &PodShape, count: u64) -> u64 {
-        let on_new =
-            (self.limit.saturating_sub(self.standing.used()) * self.per_node(pod)).min(count);
+    /// How many of `count` more such pods it can hold with so many open nodes.
+    pub(super) fn capacity(&self, pod: &PodShape, count: u64, nodes: u64) -> u64 {
+        let empty = nodes.min(self.limit).saturating_sub(self.standing.used());
+        let on_new = (empty * self.per_node(pod)).min(count);
         on_new + self.standing.capacity(pod, count - on_new)
     }
 
@@ -189,7 +192,7 @@ impl<'a> Pool<'a> {
         let mut pods = self.coming(wants, Tier::Known);
         let free_to_move = !self.shares.iter().any(|share| wants[share.want].needs_empty);
         let tight = (pods.len() > 1 && free_to_move)
-            .then(|| bins(self.hosts.iter().map(Host::run)).pack(&mut pods, fresh))
+            .then(|| Bins::of(self.hosts.iter().map(Host::run)).pack(&mut pods, fresh))
             .flatten();
         Some(tight.map_or(self.firm, |tight| tight.min(self.firm))).filter(|all| *all > occupied)
     }
@@ -214,7 +217,7 @@ impl<'a> Pool<'a> {
             ..Run::empty(&host.cleared, 1, false)
         });
         // Where pods stand is a packing too, and at times a better one than first fit finds.
-        bins(runs).pack(&mut pods, fresh).unwrap_or(u64::MAX).min(self.standing.used())
+        Bins::of(runs).pack(&mut pods, fresh).unwrap_or(u64::MAX).min(self.standing.used())
     }
 
     fn coming(&self, wants: &[Want<'a>], up_to: Tier) -> Vec<(&'a PodShape, u64)> {
@@ -224,12 +227,6 @@ impl<'a> Pool<'a> {
         });
         pods.filter(|(_, count)| *count > 0).collect()
     }
-}
-
-fn bins<'a>(runs: impl Iterator<Item = Run<'a>>) -> Bins<'a> {
-    let mut bins = Bins::default();
-    runs.for_each(|run| bins.push(run));
-    bins
 }
 
 /// A new node once its DaemonSets run, and what those ask for.

@@ -1,5 +1,7 @@
 //! The free room of one node, and how many pods of a shape it takes.
 
+use smallvec::SmallVec;
+
 use crate::pod::PodShape;
 use crate::resources::Resources;
 
@@ -12,8 +14,10 @@ pub(super) struct Room<'a> {
     pub(super) cpu: i64,
     pub(super) memory: i64,
     pods: i64,
-    /// Other resources, and for each claim minus what has been taken.
-    other: Vec<(&'a str, i64)>,
+    /// `None` where its size is not known.
+    disk: Option<i64>,
+    /// Other resources, and for each claim minus what has been taken. Most nodes have one at most.
+    other: SmallVec<[(&'a str, i64); 1]>,
 }
 
 /// How one resource or claim limits a pod.
@@ -33,14 +37,18 @@ impl Limit<'_> {
 impl<'a> Room<'a> {
     /// The room of a node with no pod at all.
     pub(super) fn new(offer: &'a Resources) -> Self {
-        let other = offer.others().collect();
-        Self { cpu: offer.cpu, memory: offer.memory, pods: offer.pods, other }
+        let Resources { cpu, memory, pods, .. } = *offer;
+        let mut room = Self { cpu, memory, pods, disk: None, other: SmallVec::new() };
+        room.expect(offer);
+        room
     }
 
     /// Adds the resources of `expected` that the node has yet to report.
     pub(super) fn expect(&mut self, expected: &'a Resources) {
         for (name, amount) in expected.others() {
-            if self.get(name).is_none() {
+            if name == DISK {
+                self.disk.get_or_insert(amount);
+            } else if self.get(name).is_none() {
                 self.other.push((name, amount));
             }
         }
@@ -92,14 +100,13 @@ impl<'a> Room<'a> {
         self.cpu = less(self.cpu, pod.requests.cpu);
         self.memory = less(self.memory, pod.requests.memory);
         self.pods = less(self.pods, pod.requests.pods);
-        let claims = pod.claims.iter().map(|claim| (claim.name.as_str(), claim.takes.into()));
-        for (name, takes) in pod.requests.others().chain(claims) {
-            match self.other.iter_mut().find(|(key, _)| *key == name) {
-                Some((_, free)) => *free = less(*free, takes),
-                None if name == DISK => {}
-                None => self.other.push((name, less(0, takes))),
-            }
-        }
+        let mut take = |name, takes| match self.other.iter_mut().find(|(key, _)| *key == name) {
+            Some((_, free)) => *free = less(*free, takes),
+            None if name == DISK => self.disk = self.disk.map(|free| less(free, takes)),
+            None => self.other.push((name, less(0, takes))),
+        };
+        pod.requests.others().for_each(|(name, takes)| take(name, takes));
+        pod.claims.iter().for_each(|claim| take(claim.name.as_str(), claim.takes.into()));
     }
 
     fn get(&self, name: &str) -> Option<i64> {
@@ -117,7 +124,11 @@ impl<'a> Room<'a> {
         limit("memory", asks.memory, self.memory);
         limit("pods", asks.pods, self.pods);
         for (name, takes) in asks.others() {
-            limit(name, takes, self.get(name).unwrap_or(if name == DISK { i64::MAX } else { 0 }));
+            let free = match name {
+                DISK => self.disk.unwrap_or(i64::MAX),
+                _ => self.get(name).unwrap_or(0),
+            };
+            limit(name, takes, free);
         }
         for claim in &pod.claims {
             let free = self.get(&claim.name).unwrap_or(0).saturating_add(claim.per_node.into());

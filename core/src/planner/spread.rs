@@ -19,15 +19,7 @@ pub(super) fn spread(zones: &[Zone], count: u64, skew: u64) -> Vec<u64> {
         |zone: &Zone, level: u64| level.min(ceiling).saturating_sub(zone.pods).min(zone.room);
     let total = |level: u64| zones.iter().map(|zone| up_to(zone, level)).sum::<u64>();
 
-    let (mut level, mut top) = (0, ceiling);
-    while level < top {
-        let middle = top - (top - level) / 2;
-        if total(middle) <= count {
-            level = middle;
-        } else {
-            top = middle - 1;
-        }
-    }
+    let level = most(ceiling, |level| total(level) <= count);
     let mut odd = count - total(level);
     let shares = zones.iter().map(|zone| {
         let one_more = (up_to(zone, level + 1) - up_to(zone, level)).min(odd);
@@ -35,6 +27,20 @@ pub(super) fn spread(zones: &[Zone], count: u64, skew: u64) -> Vec<u64> {
         up_to(zone, level) + one_more
     });
     shares.collect()
+}
+
+/// The highest number up to `top` that passes a test which all lower ones pass too; else 0.
+pub(super) fn most(mut top: u64, passes: impl Fn(u64) -> bool) -> u64 {
+    let mut passed = 0;
+    while passed < top {
+        let middle = top - (top - passed) / 2;
+        if passes(middle) {
+            passed = middle;
+        } else {
+            top = middle - 1;
+        }
+    }
+    passed
 }
 
 #[cfg(test)]

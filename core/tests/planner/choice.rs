@@ -161,6 +161,16 @@ fn a_full_zone_holds_back_a_spread() {
 }
 
 #[test]
+fn the_cap_on_all_nodes_is_shared_among_the_zones_of_a_spread() {
+    let mut world = per_zone();
+    world.settings.max_nodes_total = Some(6);
+    assert_eq!(world.floors(), [2, 2, 2]);
+    world.assert_unplaced(12, "--max-nodes-total");
+    world.buy();
+    assert_eq!(world.floors(), [2, 2, 2]);
+}
+
+#[test]
 fn a_group_that_spans_zones_serves_a_spread_but_no_single_zone() {
     let mut world = World::arena(30);
     world.group(0).zones = vec!["1a".into(), "1b".into()];
