@@ -76,6 +76,8 @@ impl Turn<'_> {
             return;
         }
         match self.take(step, outlook).await {
+            // A removal that has only got as far as the taint may yet fail as the last one did.
+            Ok(()) if step == Step::Shrink && !self.state.tainted.is_empty() => {}
             Ok(()) | Err(Refusal::NotLeader | Refusal::UnknownGroup(_)) => {
                 self.state.retries.remove(&step);
             }

@@ -6,6 +6,7 @@ use fleetnode_core::cloud::{Instance, InstanceId};
 use fleetnode_core::cluster::{Node, REMOVAL_TAINT};
 use fleetnode_core::planner::GroupPlan;
 
+use super::reconcile::Step;
 use super::turn::Turn;
 use super::{ActionKind, Refusal};
 use crate::engine::Outlook;
@@ -76,7 +77,9 @@ impl Turn<'_> {
             return self.untaint(&instance.id, node).await;
         }
         let why = format!("node {} is empty, and the floor is {}", node.name, plan.floor);
-        self.remove(instance, true, Some(outlook), &why).await
+        self.remove(instance, true, Some(outlook), &why).await?;
+        self.state.retries.remove(&Step::Shrink);
+        Ok(())
     }
 
     async fn untaint(&mut self, id: &InstanceId, node: &Node) -> Result<(), Refusal> {

@@ -11,7 +11,7 @@ const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
 #[tokio::test]
 async fn it_buys_for_a_pending_pod_and_removes_only_empty_nodes() {
     let stage = Stage::new(GroupSpec::new("games")).await;
-    let _service = stage.run("--mode standalone --hold 3s").await;
+    let service = stage.run("--mode standalone --hold 3s").await;
     for name in ["one", "two", "three"] {
         stage.kube.apply(&objects::unschedulable_pod(name, "3")).await;
     }
@@ -35,12 +35,13 @@ async fn it_buys_for_a_pending_pod_and_removes_only_empty_nodes() {
         stage.kube.get("Node", empty).await["spec"]["taints"].to_string().contains("removing")
     };
     eventually_eq("the taint", true, tainted).await;
-    eventually("a terminate call", async || stage.aws.calls_to(TERMINATE).pop()).await;
+    eventually("a second try", async || stage.aws.calls_to(TERMINATE).into_iter().nth(1)).await;
     eventually_eq("the taint after the failure", false, tainted).await;
 
     stage.aws.heal();
     stage.reaches(2).await;
     stays("desired capacity", 2, 3 * A_WHILE, async || stage.aws.desired("games").await).await;
+    assert_eq!(service.logs().matches("cannot remove an empty node").count(), 1);
     assert!(stage.aws.calls_to(TERMINATE).iter().all(|call| call.get("InstanceId") == empty));
     assert_eq!(
         stage.aws.calls_to("SetDesiredCapacity").last().unwrap().get("DesiredCapacity"),
