@@ -27,7 +27,7 @@ use crate::cluster::Watches;
 use crate::cluster::slim::Target;
 
 /// How often the surroundings of the targets are compared, at most.
-const GLANCE: Duration = Duration::from_secs(1);
+pub(super) const GLANCE: Duration = Duration::from_secs(1);
 
 /// What all workers share.
 pub(super) struct Context {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fleetnode_core::policy::Invalid;
-use fleetnode_core::time::elapsed;
+use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -19,7 +19,7 @@ use super::problem::{Problem, Reason};
 use super::record::{Identity, Record, Severity};
 use super::resource::{ACTIVE, HpaSpec, READY, Truth};
 use super::rivals::{self, Claim, is_fleet};
-use super::roster::Context;
+use super::roster::{Context, GLANCE};
 use super::workload::Workload;
 use super::{hpa, policy};
 use crate::cluster::slim::{Canary, Target};
@@ -54,7 +54,7 @@ pub(super) struct Worker {
     twin: Owned,
     budget: Owned,
     primary_budget: Owned,
-    /// When a schedule changes or a cooldown ends.
+    /// When a schedule changes, a cooldown ends, or a new reason is looked at again.
     appointment: Option<Timestamp>,
     failures: u32,
 }
@@ -247,7 +247,7 @@ impl Worker {
 
     /// Sets `Ready`, writes the status if it changed, and tells of a new reason.
     async fn conclude(
-        &self,
+        &mut self,
         record: &mut Record,
         problem: Option<&Problem>,
     ) -> Result<(), Problem> {
@@ -275,6 +275,9 @@ impl Worker {
         record.save().await?;
         if before.as_ref() != Some(&reason) {
             record.tell(severity, &reason, message).await;
+            // Its cause may come and go between two of the roster's glances, and so wake nobody.
+            let again = after(Timestamp::now(), 2 * GLANCE);
+            self.appointment = Some(self.appointment.map_or(again, |at| at.min(again)));
         }
         Ok(())
     }

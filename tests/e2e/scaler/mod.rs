@@ -3,6 +3,7 @@
 mod admission;
 mod agones;
 mod hpa;
+mod leader;
 mod remote;
 mod scale_down;
 mod stage;
