@@ -72,6 +72,29 @@ async fn a_lost_or_silent_api_server_freezes_floors_until_it_is_back() {
 }
 
 #[tokio::test]
+async fn changes_that_the_api_server_no_longer_has_are_caught_up_by_a_list() {
+    let forgetful = "--watch-cache=false --etcd-compaction-interval=1s";
+    let (kube, aws) = tokio::join!(Kube::start_with(&[Crds::Agones], forgetful), games());
+    let (link, config) = kube.link();
+    kube.apply(&fleet("arena", 30, "1100m")).await;
+    let service = watcher(&aws).arg("--kubeconfig").arg(config).serve().await;
+    floor_is(&service, 10).await;
+
+    link.cut();
+    is_stale(&service, true).await;
+    kube.delete("Fleet", "arena").await;
+    let lobby = kube.apply(&fleet("lobby", 15, "1100m")).await;
+    let version = lobby["metadata"]["resourceVersion"].as_str().unwrap();
+    let then = format!("/api/v1/pods?resourceVersionMatch=Exact&resourceVersion={version}");
+    let status = async || kube.request("GET", &then, &Value::Null).await.0;
+    eventually_eq("a list of that moment", 410, status).await;
+
+    link.mend();
+    floor_is(&service, 5).await;
+    is_stale(&service, false).await;
+}
+
+#[tokio::test]
 async fn only_nodes_pods_and_daemon_sets_must_be_readable() {
     let (kube, aws) = tokio::join!(Kube::start(&[Crds::Agones]), games());
     let nobody = kube.kubeconfig_for("nobody");
