@@ -1,6 +1,7 @@
 //! Finds the table in a CSV file: its separator, its header and its time column.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::number::Number;
 use super::stamp::{self, Stamp};
@@ -67,6 +68,8 @@ enum Count {
     Elapsed(f64),
     /// A spreadsheet's date that lost its format: days since the end of 1899.
     SerialDays,
+    /// Dates such as 20260131.
+    CompactDates,
 }
 
 impl TimeColumn {
@@ -89,6 +92,7 @@ impl TimeColumn {
             Count::Epoch => stamp::from_epoch(number)?,
             Count::Elapsed(unit) => number * unit,
             Count::SerialDays => ((number - 25_569.0) * 86_400.0).round(),
+            Count::CompactDates => stamp::from_compact_date(&text)?,
         };
         stamp::exact(seconds)
     }
@@ -125,6 +129,22 @@ impl TimeColumn {
             .into_iter()
             .rev()
             .max_by_key(|(time, rows)| (time.count.is_none() && *rows > 1, *rows))
+    }
+
+    /// The column that tells the most rows apart: a time beats its date, or the range of a query.
+    fn finest(self, data: &[Row], header: Option<&Row>) -> Self {
+        let Some(first) = data.first() else { return self };
+        let others = (0..first.cells.len()).filter(|at| !self.takes(*at)).filter_map(|column| {
+            let cell = first.cell(column);
+            let epoch = header.is_some_and(|header| is_epoch(header.cell(column), cell));
+            let count = epoch.then_some(Count::Epoch);
+            (epoch || stamp::parse(cell).is_some()).then_some(Self { column, clock: None, count })
+        });
+        let distinct = |time: Self| {
+            let readable = data.iter().filter(|row| time.read(row).is_some());
+            readable.map(|row| time.text(row)).collect::<BTreeSet<_>>().len()
+        };
+        others.fold(self, |best, other| if distinct(other) > distinct(best) { other } else { best })
     }
 
     fn find_counted(row: &Row, above: Option<&Row>) -> Option<Self> {
@@ -205,10 +225,13 @@ impl Layout {
         };
         first -= sample.iter().take(first).rev().take_while(|row| is_data(row)).count();
         let (above, data) = sample.split_at_checked(first)?;
+        let header = above.last().filter(|row| row.cells.len() > 1).cloned();
+        time = time.finest(data, header.as_ref());
         if time.count == Some(Count::Epoch) && are_serial_days(data, time.column) {
             time.count = Some(Count::SerialDays);
+        } else if time.count.is_some() && are_compact_dates(data, time.column) {
+            time.count = Some(Count::CompactDates);
         }
-        let header = above.last().filter(|row| row.cells.len() > 1).cloned();
         Some((Self { separator, header, first_line: data.first()?.line, time }, score))
     }
 }
@@ -236,6 +259,12 @@ fn are_serial_days(rows: &[Row], column: usize) -> bool {
     let numbers: Vec<f64> = rows.iter().filter_map(|row| bare_number(row.cell(column))).collect();
     numbers.iter().all(|number| (25_569.0..80_000.0).contains(number))
         && numbers.windows(2).any(|pair| matches!(pair, [a, b] if a != b && (a - b).abs() < 1.0))
+}
+
+/// As seconds, these would be in August of 1970.
+fn are_compact_dates(rows: &[Row], column: usize) -> bool {
+    let cells = rows.iter().map(|row| row.cell(column));
+    cells.filter(|cell| starts_with_digit(cell)).all(|it| stamp::from_compact_date(it).is_some())
 }
 
 /// Why no row has both a time and a value.

@@ -76,6 +76,12 @@ pub(super) fn from_epoch(number: f64) -> Option<f64> {
     [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|seconds| seconds.abs() < 1e11)
 }
 
+/// Reads a date of this century or the last that is written like 20260131.
+pub(super) fn from_compact_date(cell: &str) -> Option<f64> {
+    let is_one = cell.len() == 8 && (cell.starts_with("19") || cell.starts_with("20"));
+    utc(Date::strptime("%Y%m%d", cell).ok().filter(|_| is_one)?.into())
+}
+
 fn iso(cell: &str) -> Option<f64> {
     match cell.parse::<Timestamp>() {
         Ok(at) => Some(at.as_duration().as_secs_f64()),

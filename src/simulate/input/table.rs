@@ -45,7 +45,10 @@ pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
     let rows = entries.len();
     entries.retain(|entry| !is_gap(&entry.value));
     let numbers = numbers(&entries)?;
-    let decimal = choices.decimal.map_or_else(|| table.decimal(&entries, &numbers), Ok)?;
+    let decimal = match choices.decimal {
+        Some(given) => given,
+        None => table.decimal(&entries, &numbers, &mut notes)?,
+    };
     let points = entries.iter().zip(numbers).map(|(entry, number)| {
         let differs = |what: &str| {
             BadTrace::At(
@@ -238,7 +241,12 @@ impl Table<'_> {
         ))
     }
 
-    fn decimal(&self, entries: &[Entry], numbers: &[Number<'_>]) -> Result<Decimal, BadTrace> {
+    fn decimal(
+        &self,
+        entries: &[Entry],
+        numbers: &[Number<'_>],
+        notes: &mut Vec<String>,
+    ) -> Result<Decimal, BadTrace> {
         let proven = numbers.iter().find_map(|number| number.value.proves());
         let open = entries.iter().zip(numbers).find(|(_, number)| number.value.is_ambiguous());
         let (None, Some((entry, number))) = (proven, open) else {
@@ -249,23 +257,21 @@ impl Table<'_> {
             false => (Decimal::Comma, Decimal::Point),
         };
         // Fractions are written either always to the same length or never with a last zero.
-        let bare = numbers.iter().any(|number| !number.value.is_ambiguous());
-        if bare
-            && numbers
-                .iter()
-                .any(|number| number.value.is_ambiguous() && number.digits.ends_with('0'))
-        {
+        // Zero itself is often written bare all the same.
+        let bare = |it: &Number| !it.value.is_ambiguous() && it.digits != "0";
+        let padded = |it: &Number| it.value.is_ambiguous() && it.digits.ends_with('0');
+        if numbers.iter().any(bare) && numbers.iter().any(padded) {
             return Ok(as_thousands);
         }
+        let value = quote(&entry.value);
+        let remedy = "pass --decimal point or --decimal comma";
         // Semicolons part the cells where the comma is taken.
         let usual = if self.layout.separator == b';' { Decimal::Comma } else { Decimal::Point };
-        if as_decimal == usual {
-            return Ok(usual);
+        if as_decimal != usual {
+            let cause = format!("{value} is ambiguous: its mark may part decimals or thousands");
+            return Err(BadTrace::At(entry.line, format!("{cause}; {remedy}")));
         }
-        let cause = format!(
-            "{} is ambiguous: its mark may part decimals or thousands",
-            quote(&entry.value)
-        );
-        Err(BadTrace::At(entry.line, format!("{cause}; pass --decimal point or --decimal comma")))
+        notes.push(format!("{value} is read as a fraction; if its mark parts thousands, {remedy}"));
+        Ok(usual)
     }
 }

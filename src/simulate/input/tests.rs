@@ -42,6 +42,8 @@ fn tables_read_alike_however_they_are_laid_out() {
         "# from the dashboard\ntime,value\n@2,30\n@1,1.2E+03\ntime,value\n@0,10.5\n@0,10.5\n",
         "value,time,note\n10.5,@0,\n1200,@1,launch\n30,@2,\n",
         "date,epoch,value\n@0,1769882400,10.5\n@1,1769882460,1200\n@2,1769882520,30\n",
+        "date,timestamp,value\n2026-01-31,1769882400,10.5\n2026-01-31,1769882460,1200\n2026-01-31,1769882520,30\n",
+        "_start,_stop,_time,_value\n@0,@2,@0,10.5\n@0,@2,@1,1200\n@0,@2,@2,30\n",
         ",time,value\n0,@0,10.5\n1,@1,1200\n2,@2,30\n",
         "Time,{job=\"api\"}\n@0,10.5 req/s\n@1,1.20K req/s\n@2,30 req/s\n",
         "Series;Time;Value\napi;@0;10.5\napi;@1;1200\napi;@2;30\n",
@@ -98,6 +100,7 @@ fn one_row_or_a_flag_settles_the_order_of_dates() {
         read.map(|points| (points[1].0 - points[0].0) / 86_400.0)
     };
     assert_eq!(days(points("12/01/2026,1\n13/01/2026,1")), Ok(1.0));
+    assert_eq!(days(points("date,pods\n20260131,1\n20260201,1")), Ok(1.0));
     assert_eq!(days(points("01/12/2026,1\n01/13/2026,1")), Ok(1.0));
     for (order, apart) in [(DateOrder::Dmy, 1.0), (DateOrder::Mdy, 31.0)] {
         let choices = Choices { date_order: Some(order), ..Choices::default() };
@@ -110,6 +113,9 @@ fn a_column_settles_its_decimal_mark() {
     let last = |text: &str| points(timed(text)).map(|points| points[1].1);
     assert_eq!(last("@0,1.125\n@1,2.375"), Ok(2.375));
     assert_eq!(last("@0;1,125\n@1;2,375"), Ok(2.375));
+    assert_eq!(last("@0,0\n@1,30.600"), Ok(30.6));
+    let (_, notes) = read(timed("@0;3,001\n@1;3,060").as_bytes(), &Choices::default()).unwrap();
+    assert!(notes[0].starts_with("'3,001' is read as a fraction"), "{notes:?}");
     assert_eq!(last("@0;987\n@1;2,370"), Ok(2370.0));
     assert_eq!(last("@0;1.234.567\n@1;2.375"), Ok(2375.0));
     let comma = Choices { decimal: Some(Decimal::Comma), ..Choices::default() };
