@@ -156,14 +156,20 @@ impl Manifests {
     /// A policy can be well-formed and still not fit its Fleet, such as one on a missing counter.
     fn check_policy(&self, document: &Document) -> Result<(), String> {
         let objects = &self.objects;
+        let scaler = objects.fleet_scalers.find(document.namespace(), document.name());
+        if let Some(scaler) = scaler.filter(|_| document.kind() == "FleetScaler")
+            && scaler.rules.as_ref().is_some_and(|rules| rules.reads_servers())
+            && !scaler.target.is("agones.dev", "Fleet")
+        {
+            let fault = "spec.policy: Counter and List policies need an Agones Fleet as the target";
+            return Err(document.blame(fault));
+        }
         let (rules, fleet) = match document.kind() {
             "FleetAutoscaler" => objects
                 .fleet_autoscalers
                 .find(document.namespace(), document.name())
                 .map(|scaler| (&scaler.rules, &scaler.fleet)),
-            "FleetScaler" => objects
-                .fleet_scalers
-                .find(document.namespace(), document.name())
+            "FleetScaler" => scaler
                 .filter(|scaler| scaler.target.is("agones.dev", "Fleet"))
                 .map(|scaler| (&scaler.rules, &scaler.target.name)),
             _ => None,

@@ -50,6 +50,9 @@ impl Capacity {
         };
 
         let mut step = self.step(fleet, sums, each, used)?;
+        if settle && fleet.servers.is_empty() && step.0 == sums.replicas {
+            step = self.drop_unlisted(fleet, sums, each, used).unwrap_or(step);
+        }
         if settle && sums.capacity < self.buffer.min && step.0 > sums.replicas {
             let raised = sums.with(i128::from(to_replicas(step.0)) - sums.replicas, each);
             step = self
@@ -112,6 +115,27 @@ impl Capacity {
         } else {
             Ok(self.shrink_to_buffer(fleet, sums, buffer))
         }
+    }
+
+    /// A Fleet may be exported without its servers. The idle ones are then taken to be as new.
+    fn drop_unlisted(
+        &self,
+        fleet: &FleetState,
+        sums: Sums,
+        each: Tally,
+        used: i128,
+    ) -> Option<Step> {
+        let Buffer { size, min, max } = self.buffer;
+        let server = i128::from(each.capacity);
+        let to_buffer = (sums.free - size.beside(used)).checked_div(each.free())?;
+        let to_min = (sums.capacity - min).checked_div(server)?;
+        let to_max = if sums.capacity > max { div_ceil(sums.capacity - max, server) } else { 0 };
+        let idle = sums.replicas - i128::from(fleet.allocated.max(1));
+        let dropped = to_buffer.max(to_max).min(to_min).min(idle);
+        let bound = (to_min < to_buffer).then_some(Bound::Min);
+        (dropped > 0).then(|| {
+            (sums.replicas - dropped, bound.or((to_max > to_buffer).then_some(Bound::Max)))
+        })
     }
 
     fn shrink_to_max(&self, fleet: &FleetState, mut sums: Sums) -> Step {
