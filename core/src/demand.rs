@@ -52,6 +52,8 @@ pub struct Demand {
     pub groups: Vec<GroupName>,
     /// The `fleetnode.dev/lead` annotation: how much earlier to buy for `known`.
     pub lead: Duration,
+    /// The place among the cluster's fleets of one whose pods show where this one's will run.
+    pub runs_like: Option<u32>,
 }
 
 /// A replica count that is written down in the cluster ahead of time.

@@ -21,12 +21,22 @@ pub(crate) struct Revisions<'a> {
 
 impl<'a> Revisions<'a> {
     pub(crate) fn new(objects: &'a Objects) -> Self {
+        Self::with(objects, false)
+    }
+
+    /// In files no controller answers an edit with a new set, so any difference counts. In a cluster
+    /// that would start an endless rollout wherever a webhook rewrites the sets' images.
+    pub(crate) fn with(objects: &'a Objects, from_files: bool) -> Self {
         let replica_sets = objects.apps("ReplicaSet").filter_map(|set| {
             let (namespace, reference) = (&set.meta.namespace, set.meta.owner.as_ref()?);
             let owner = objects.workload(namespace, reference)?;
             // Until the set for a changed template exists, none is current.
             let template = objects.template(owner);
-            let fits = owner.paused || template.is_none_or(|own| alike(own, set.template.as_ref()));
+            let edited = from_files
+                && reference.is("apps", "Deployment")
+                && (owner.images, &owner.template) != (set.images, &set.template);
+            let similar = template.is_none_or(|own| alike(own, set.template.as_ref()));
+            let fits = owner.paused || (similar && !edited);
             let rank = fits.then_some((set.revision, set.meta.created));
             Some(((namespace, reference), &set.meta.name, rank))
         });
@@ -35,7 +45,8 @@ impl<'a> Revisions<'a> {
             let fleet = objects.fleets.get(namespace, set.fleet.as_ref()?)?;
             // Agones respells a template as it copies it, so a digest that differs proves nothing.
             let same = set.template.digest == fleet.template.digest;
-            let fits = Arc::ptr_eq(&set.template.shape, &fleet.template.shape);
+            let edited = from_files && set.template.images != fleet.template.images;
+            let fits = Arc::ptr_eq(&set.template.shape, &fleet.template.shape) && !edited;
             let rank = fits.then_some((u64::from(same), set.meta.created));
             Some(((namespace, &fleet.meta.name), &set.meta.name, rank))
         });

@@ -23,6 +23,7 @@ pub(super) fn follow<'a>(
         let target = named(&fleet.meta.name);
         let draft = Draft {
             template: Some(&fleet.template.shape),
+            company: Some(&fleet.template.company),
             surge: fleet.surge,
             ..Draft::new(&fleet.meta, &target, fleet.replicas)
         };

@@ -2,11 +2,12 @@
 
 use fleetnode_core::demand::Known;
 use fleetnode_core::forecast::Level;
+use fleetnode_core::pod::PodShape;
 
 use super::fleets::Fleets;
 use super::workloads;
 use crate::cluster::Objects;
-use crate::cluster::slim::{Canary, Phase, Target, Workload};
+use crate::cluster::slim::{Canary, Phase, PrimaryBounds, Target, Workload};
 
 /// A Canary may also be of a DaemonSet or a Service, which have no replicas.
 fn canaries(objects: &Objects) -> impl Iterator<Item = (&Canary, Target)> {
@@ -57,14 +58,23 @@ pub(super) fn analyse(fleets: &mut Fleets<'_>) {
         let (namespace, name) = (&canary.meta.namespace, &canary.meta.name);
         let running = is_analysing(canary) && !canary.suspended;
         let imminent = is_imminent(objects, canary, &primary);
+        if fleets.context.from_files && objects.workload(namespace, &primary).is_none() {
+            scale_as_primary(fleets, canary, &primary);
+        }
+        let place = fleets.place(namespace, &primary).and_then(|at| u32::try_from(at).ok());
+        let new = fleets.get(namespace, &canary.target).and_then(|target| target.template);
         let Some(primary) = fleets.get(namespace, &primary) else { continue };
-        if running {
-            let from = canary.promotion.map_or(now, |earliest| earliest.max(now));
+        let serving = primary.demand.replicas;
+        let from = canary.promotion.map_or(now, |earliest| earliest.max(now));
+        let changed = primary.template.zip(new).filter(|(old, new)| !fits_in_place(old, new));
+        let surge = primary.surge.of(serving).min(serving);
+        let more = changed.map(|(old, new)| serving - room_left(old, new, serving - surge));
+        if running && more.is_none() {
             primary.rollout = Some((from, format!("Canary {name}, promotion")));
         }
-        let serving = primary.demand.replicas;
 
         let Some(target) = fleets.get(namespace, &canary.target) else { continue };
+        target.demand.runs_like = place;
         // Its jumps from zero and back are no trend.
         target.demand.forecast_level = Some(Level::Off);
         let replicas = match target.demand.replicas {
@@ -74,6 +84,14 @@ pub(super) fn analyse(fleets: &mut Fleets<'_>) {
         if running {
             target.set(replicas, format!("Canary {name}, its second copy during analysis"));
             target.allow(replicas);
+            // Until the primary has the new template, only the target has pods of that shape.
+            target.demand.known.extend(more.map(|more| Known {
+                from,
+                until: None,
+                replicas: replicas.saturating_add(more),
+                scheduled: false,
+                reason: format!("Canary {name}, promotion: {replicas} + {more} for the primary"),
+            }));
         } else if target.demand.replicas == 0 {
             // No scaler wakes it; only Flagger does.
             let reason = format!("Canary {name}, its second copy for a new image");
@@ -81,6 +99,52 @@ pub(super) fn analyse(fleets: &mut Fleets<'_>) {
             target.demand.known = imminent.then_some(coming).into_iter().collect();
         }
     }
+}
+
+fn has_same_nodes(old: &PodShape, new: &PodShape) -> bool {
+    (&old.node_selector, &old.required_affinity) == (&new.node_selector, &new.required_affinity)
+}
+
+fn fits_in_place(old: &PodShape, new: &PodShape) -> bool {
+    room_left(old, new, 1) == 1
+}
+
+/// How many new pods, up to `count`, fit in the room of so many old ones.
+fn room_left(old: &PodShape, new: &PodShape, count: u32) -> u32 {
+    let asked = [("cpu", new.requests.cpu), ("memory", new.requests.memory)];
+    let fits = asked.into_iter().chain(new.requests.others()).filter_map(|(name, each)| {
+        let room = i128::from(old.requests.get(name)) * i128::from(count);
+        u32::try_from(room.checked_div(each.into())?).ok()
+    });
+    if has_same_nodes(old, new) { fits.fold(count, u32::min) } else { 0 }
+}
+
+/// Flagger gives the primary a copy of the target's scaler, so that is in no one's manifests either.
+/// With no analysis under way, the target stands for the primary.
+fn scale_as_primary(fleets: &mut Fleets<'_>, canary: &Canary, primary: &Target) {
+    let (namespace, objects) = (&canary.meta.namespace, fleets.objects);
+    let Some(mut demand) = fleets.get(namespace, &canary.target).map(|it| it.demand.clone()) else {
+        return;
+    };
+    let mut scalers = objects.fleet_scalers.iter().filter(|_| canary.autoscaler.is_none());
+    let scaler = scalers.find(|it| it.meta.namespace == *namespace && it.target == canary.target);
+    let PrimaryBounds { min_replicas, max_replicas } =
+        scaler.map_or(canary.primary_bounds, |scaler| scaler.primary_bounds);
+    let bounded =
+        |count: u32| count.max(min_replicas.unwrap_or(0)).min(max_replicas.unwrap_or(u32::MAX));
+    demand.known.iter_mut().for_each(|known| known.replicas = bounded(known.replicas));
+
+    let serving = if fleets.knows(namespace, primary) { primary } else { &canary.target };
+    let Some(draft) = fleets.get(namespace, serving) else { return };
+    if demand.replicas > 0 {
+        draft.set(demand.replicas, demand.decided_by);
+    }
+    let replicas = bounded(draft.demand.replicas);
+    if replicas != draft.demand.replicas {
+        draft.set(replicas, format!("Canary {}, its primary's bounds", canary.meta.name));
+    }
+    draft.demand.known = demand.known;
+    draft.demand.max_replicas = max_replicas.or(demand.max_replicas);
 }
 
 /// Whether the target has a new image, which Flagger will find at its next step.

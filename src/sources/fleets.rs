@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::{Context, workloads};
-use crate::cluster::slim::{Meta, Pod, Settings, Target};
-use crate::cluster::{Name, Objects, Selector, Share};
+use crate::cluster::slim::{Company, Meta, Pod, Settings, Target};
+use crate::cluster::{Name, Objects, Selector, Share, pod_shape};
 
 pub(super) struct Fleets<'a> {
     pub(super) objects: &'a Objects,
@@ -27,6 +27,9 @@ pub(super) struct Draft<'a> {
     /// Finds those of its pods that no owner leads to.
     pub(super) selector: Option<&'a Selector>,
     pub(super) template: Option<&'a Arc<PodShape>>,
+    pub(super) company: Option<&'a Company>,
+    /// Whether its anti-affinity also keeps it from pods that do not return it.
+    pub(super) shuns_strangers: bool,
     pub(super) surge: Share,
     /// The idle pods of an older template according to its status, for when no pod is in sight.
     pub(super) outdated: u32,
@@ -61,6 +64,8 @@ impl<'a> Draft<'a> {
             namespace: &meta.namespace,
             selector: None,
             template: None,
+            company: None,
+            shuns_strangers: false,
             surge: Share::Pods(0),
             outdated: 0,
             rollout: None,
@@ -106,6 +111,11 @@ impl<'a> Draft<'a> {
                     ..self.demand
                 };
             }
+        }
+        if self.shuns_strangers {
+            let mut shape = PodShape::clone(&self.demand.shape);
+            shape.unmodelled.push("required anti-affinity that also matches other pods".to_owned());
+            self.demand.shape = pod_shape(&shape);
         }
         let surge = self.surge.of(self.demand.replicas).min(self.demand.replicas);
         self.demand.surge = surge.min(self.seen.outgoing);

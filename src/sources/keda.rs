@@ -1,11 +1,12 @@
 //! The targets of KEDA's ScaledObjects, and its ScaledJobs.
 
+use fleetnode_core::demand::Known;
 use fleetnode_core::forecast::Level;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::fleets::{Draft, Fleets};
-use crate::cluster::slim::{Meta, ScaledJob, ScaledObject, Target, Triggers};
+use crate::cluster::slim::{Combine, Meta, ScaledJob, ScaledObject, Target, Triggers};
 
 pub(super) fn follow(fleets: &mut Fleets<'_>) {
     let objects = fleets.objects;
@@ -62,6 +63,7 @@ fn scale_jobs<'a>(fleets: &mut Fleets<'a>, job: &'a ScaledJob, unfinished: u32) 
     let draft = Draft {
         selector: Some(&job.selector),
         template: job.template.as_ref(),
+        company: Some(&job.company),
         ..Draft::new(&job.meta, &target, unfinished)
     };
     let Some(draft) = fleets.add(&job.meta, &target, &job.settings, draft) else { return };
@@ -95,19 +97,41 @@ fn schedule(
     now: Timestamp,
     count: &dyn Fn(u32) -> u32,
 ) {
-    for cron in triggers.crons.iter().filter(|_| !triggers.combined) {
-        for mut window in cron.windows(now, u32::MAX) {
-            window.replicas = count(window.replicas);
-            window.reason = format!("{scaler}, {}", window.reason);
-            draft.demand.known.push(window);
-        }
+    let mut windows = Vec::new();
+    for cron in triggers.crons.iter().filter(|_| triggers.combine != Combine::Otherwise) {
+        windows.extend(cron.windows(now, u32::MAX));
         draft.expire(cron.next_change(now));
     }
+    if triggers.combine == Combine::Sum {
+        windows.extend(overlaps(&windows));
+    }
+    draft.demand.known.extend(windows.into_iter().map(|window| Known {
+        replicas: count(window.replicas),
+        reason: format!("{scaler}, {}", window.reason),
+        ..window
+    }));
+}
+
+/// The sum of the windows that are open together, from each start or end to the next end.
+fn overlaps(windows: &[Known]) -> Vec<Known> {
+    let edges = windows.iter().flat_map(|window| [Some(window.from), window.until]).flatten();
+    let sum = |from: Timestamp| {
+        let is_open = |it: &&Known| it.from <= from && it.until.is_none_or(|until| from < until);
+        let open: Vec<_> = windows.iter().filter(is_open).collect();
+        (open.len() > 1).then(|| Known {
+            from,
+            until: open.iter().filter_map(|it| it.until).min(),
+            replicas: open.iter().fold(0, |sum, it| it.replicas.saturating_add(sum)),
+            scheduled: true,
+            reason: format!("the sum of {} cron triggers", open.len()),
+        })
+    };
+    edges.filter_map(sum).collect()
 }
 
 fn report_combined(fleets: &mut Fleets<'_>, kind: &str, meta: &Meta, triggers: &Triggers) {
-    if triggers.combined && !triggers.crons.is_empty() {
-        let problem = "its triggers are not combined by their maximum, so cron is not read ahead";
+    if triggers.combine == Combine::Otherwise && !triggers.crons.is_empty() {
+        let problem = "its triggers are not combined by maximum or sum, so cron is not read ahead";
         fleets.report(kind, meta, problem);
     }
 }

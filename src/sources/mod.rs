@@ -10,6 +10,7 @@ mod keda;
 mod pods;
 mod policy;
 mod priorities;
+mod repulsion;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -47,7 +48,7 @@ pub(crate) struct Decision {
 
 /// The cluster that these objects make up, in time linear in their number.
 pub(crate) fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
-    let revisions = Revisions::new(objects);
+    let revisions = Revisions::with(objects, context.from_files);
     let servers = Servers::new(objects);
     let mut allocations = busy::Allocations::new(objects, objects);
 
@@ -63,6 +64,7 @@ pub(crate) fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
 
     let mut cluster = Cluster { problems: objects.problems(), ..Cluster::default() };
     pods::place(&mut fleets, &revisions, &mut allocations, &mut cluster);
+    repulsion::note_strangers(&mut fleets);
     fleets.finish(&mut cluster);
     priorities::rank(objects, context.groups, &mut cluster);
     cluster

@@ -29,6 +29,7 @@ pub(super) fn add<'f, 'a>(
     let draft = Draft {
         selector: [&workload.selector, &holder.selector].into_iter().find(|one| !one.is_empty()),
         template: holder.template.as_ref(),
+        company: Some(&holder.company),
         surge: surge.unwrap_or(Share::Pods(0)),
         outdated: workload.outdated,
         ..Draft::new(&workload.meta, target, workload.replicas)

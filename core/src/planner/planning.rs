@@ -39,7 +39,7 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: Timestamp) -> (Plan, M
     let mut census = Census::new(cluster);
     let mut pools: Vec<_> =
         pools(&surveys, &cluster.daemon_sets).map(|it| census.visit(it)).collect();
-    let fleets = cluster.fleets.iter().zip(census.finish(&roster));
+    let fleets = cluster.fleets.iter().zip(census.finish(&roster, &mut memory.elsewhere));
     let mut wants: Vec<_> = fleets.map(|(demand, heads)| Want::fleet(demand, heads)).collect();
     if snapshot.settings.buy_for_unschedulable {
         wants.extend(strays(cluster, &wants));

@@ -7,7 +7,7 @@ use fleetnode_core::cluster::{Pod, Role};
 use fleetnode_core::planner::Memory;
 use fleetnode_core::pod::{Claim, PodShape};
 
-use crate::world::{GIB, MINUTE, World, assert_says, at, labels, pod};
+use crate::world::{GIB, MINUTE, World, assert_says, at, labels, pod, schedule};
 
 #[test]
 fn a_floor_carries_its_arithmetic() {
@@ -158,6 +158,24 @@ fn a_fleet_that_runs_elsewhere_is_left_alone_unless_it_names_groups() {
     let own = world.add_node(0);
     world.run(0, own, 3);
     assert_eq!(world.floor(), 8);
+}
+
+#[test]
+fn a_fleet_at_zero_is_expected_where_it_last_ran() {
+    let mut world = World::arena(6);
+    let foreign = world.add_foreign_node();
+    world.run(0, foreign, 6);
+    world.plan();
+    world.node(foreign).pods.clear();
+    world.fleet().replicas = 0;
+    world.fleet().known = vec![schedule(0, 600, 30)];
+    assert_eq!([world.floor(), world.floor()], [0, 0]);
+
+    let own = world.add_node(0);
+    world.run(0, own, 1);
+    world.plan();
+    world.node(own).pods.clear();
+    assert_eq!(world.floor(), 10);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::meta::{Meta, Raw, Settings, salvaged};
+use super::placement::Company;
 use super::shape::{Container, PodTemplate, host_port};
 use super::workload::surge;
 use crate::cluster::intern::{Name, pod_shape};
@@ -61,7 +62,7 @@ struct Eviction {
 
 impl ServerSpec {
     /// The pod that Agones makes of it.
-    fn shape(mut self, namespace: &str) -> Arc<PodShape> {
+    fn shape(&mut self, namespace: &str) -> Arc<PodShape> {
         let pod = &mut self.template;
         pod.metadata.labels.insert("agones.dev/role".to_owned(), Text("gameserver".to_owned()));
         if !pod.spec.containers.iter().chain(&pod.spec.init_containers).any(|c| c.name == SIDECAR) {
@@ -96,14 +97,23 @@ impl ServerSpec {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ServerTemplate {
     pub(crate) shape: Arc<PodShape>,
+    pub(crate) company: Company,
+    /// A hash of its images.
+    pub(crate) images: u64,
     /// Of all of it, since any change makes a new set.
     pub(crate) digest: u64,
 }
 
 impl ServerTemplate {
     fn read(written: &Value, namespace: &str) -> Result<Self, String> {
-        let spec: ServerSpec = parse_part("spec.template.spec", &written["spec"])?;
-        Ok(Self { shape: spec.shape(namespace), digest: digest(written) })
+        let mut spec: ServerSpec = parse_part("spec.template.spec", &written["spec"])?;
+        let (images, shape) = (spec.template.images(), spec.shape(namespace));
+        Ok(Self {
+            shape,
+            company: spec.template.company(namespace),
+            images,
+            digest: digest(written),
+        })
     }
 }
 
@@ -272,7 +282,7 @@ struct ServerStatus {
 
 impl Slim for GameServer {
     fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<ServerSpec, ServerStatus> { metadata, spec, status } = parse(json)?;
+        let Raw::<ServerSpec, ServerStatus> { metadata, mut spec, status } = parse(json)?;
         let counters = status.tallies.counters.iter().map(|entry| (TallyKind::Counter, entry));
         let lists = status.tallies.lists.iter().map(|entry| (TallyKind::List, entry));
         Ok(Self {

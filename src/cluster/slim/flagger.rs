@@ -5,9 +5,10 @@ use std::time::Duration;
 use fleetnode_core::time::{after, parse_duration};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::meta::{Meta, Raw, Target};
-use crate::cluster::json::parse;
+use crate::cluster::json::{parse, parse_part};
 use crate::cluster::table::Slim;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -16,10 +17,19 @@ pub(crate) struct Canary {
     pub(crate) target: Target,
     /// The HPA or ScaledObject of `autoscalerRef`.
     pub(crate) autoscaler: Option<Target>,
+    /// The bounds in which the primary's scaler differs from that one.
+    pub(crate) primary_bounds: PrimaryBounds,
     pub(crate) phase: Phase,
     pub(crate) suspended: bool,
     /// The earliest time at which the analysis under way can end in promotion, if it can be told.
     pub(crate) promotion: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PrimaryBounds {
+    pub(crate) min_replicas: Option<u32>,
+    pub(crate) max_replicas: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -45,7 +55,8 @@ pub(crate) enum Phase {
 #[serde(rename_all = "camelCase")]
 struct Spec {
     target_ref: Target,
-    autoscaler_ref: Option<Target>,
+    #[serde(default)]
+    autoscaler_ref: Value,
     #[serde(default)]
     suspend: bool,
     #[serde(default)]
@@ -99,10 +110,13 @@ impl Slim for Canary {
         let interval = spec.analysis.interval().map_err(|fault| faults.push(fault)).ok();
         let steps = if spec.skip_analysis { 0 } else { spec.analysis.steps_left(&status) };
         let last_step = status.last_transition_time.filter(|_| status.phase == Phase::Progressing);
+        let bounds = &spec.autoscaler_ref["primaryScalerReplicas"];
+        let bounds: Option<_> = parse_part("spec.autoscalerRef.primaryScalerReplicas", bounds)?;
         Ok(Self {
             meta: metadata.slim(),
             target: spec.target_ref,
-            autoscaler: spec.autoscaler_ref,
+            autoscaler: parse_part("spec.autoscalerRef", &spec.autoscaler_ref)?,
+            primary_bounds: bounds.unwrap_or_default(),
             phase: status.phase,
             suspended: spec.suspend,
             promotion: last_step.zip(interval).map(|(last_step, interval)| {

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agones::rules;
+use super::flagger::PrimaryBounds;
 use super::meta::{Condition, Meta, Raw, Target};
 use crate::cluster::json::{Compiled, parse, parse_part};
 use crate::cluster::labels::Selector;
@@ -18,6 +19,7 @@ pub(crate) struct FleetScaler {
     pub(crate) allocated: Option<Selector>,
     pub(crate) rules: Option<Compiled<Rules>>,
     pub(crate) hpa: Option<Bounds>,
+    pub(crate) primary_bounds: PrimaryBounds,
     /// Whether its controller has found that it cannot act on it.
     pub(crate) refused: bool,
 }
@@ -37,6 +39,7 @@ struct Spec {
     allocated_selector: Option<Value>,
     policy: Option<Value>,
     hpa: Option<Value>,
+    primary_replicas: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +66,9 @@ impl Slim for FleetScaler {
                     .unwrap_or_default()
             }),
             rules: spec.policy.and_then(|written| rules(&written).map_err(&mut note).ok()),
+            primary_bounds: (spec.primary_replicas)
+                .and_then(|it| parse_part("spec.primaryReplicas", &it).map_err(&mut note).ok())
+                .unwrap_or_default(),
             hpa: spec.hpa.and_then(|written| parse_part("spec.hpa", &written).map_err(note).ok()),
             // A webhook that fails must not hide the schedules ahead of it.
             refused: Condition::find(&status.conditions, "Ready").is_some_and(|ready| {

@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::meta::{Condition, Meta, Raw, RawMeta, Settings, Target};
+use super::placement::Company;
 use super::shape::PodTemplate;
 use crate::cluster::intern::Name;
 use crate::cluster::json::{Compiled, Text, TextMap, parse, parse_part};
@@ -37,12 +38,20 @@ pub(crate) struct ScaledObject {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Triggers {
     pub(crate) crons: Vec<Compiled<CronTrigger>>,
-    /// Whether they are not simply combined by their maximum, so that the count is unknown.
-    pub(crate) combined: bool,
+    pub(crate) combine: Combine,
+}
+
+/// How the counts of several triggers become one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Combine {
+    Max,
+    Sum,
+    /// In a way that may give less than a cron trigger asks for.
+    Otherwise,
 }
 
 impl Triggers {
-    fn read(triggers: &[Value], combined: bool, faults: &mut Vec<String>) -> Self {
+    fn read(triggers: &[Value], combine: Combine, faults: &mut Vec<String>) -> Self {
         let cron = |at: usize, written: &Value| {
             let field = format!("spec.triggers[{at}].metadata");
             let metadata: TextMap = parse_part(&field, written)?;
@@ -54,7 +63,7 @@ impl Triggers {
         let crons = triggers.iter().enumerate().filter(|(_, trigger)| trigger["type"] == "cron");
         let crons = crons.map(|(at, trigger)| cron(at, &trigger["metadata"]));
         let crons = crons.filter_map(|read| read.map_err(|fault| faults.push(fault)).ok());
-        Self { crons: crons.collect(), combined }
+        Self { crons: crons.collect(), combine }
     }
 }
 
@@ -87,13 +96,14 @@ impl Slim for ScaledObject {
         }
         let count = |text: &str| text.parse().map_err(|_| format!("{text:?} is not a count"));
         let formula = spec.advanced["scalingModifiers"]["formula"].is_string();
+        let combine = if formula { Combine::Otherwise } else { Combine::Max };
         Ok(Self {
             meta: metadata.slim(),
             target: spec.scale_target_ref,
             min,
             max,
             idle: spec.idle_replica_count,
-            triggers: Triggers::read(&spec.triggers, formula, faults),
+            triggers: Triggers::read(&spec.triggers, combine, faults),
             paused_at: metadata.read_annotation(
                 "autoscaling.keda.sh/paused-replicas",
                 faults,
@@ -110,6 +120,7 @@ pub(crate) struct ScaledJob {
     pub(crate) meta: Meta,
     pub(crate) settings: Settings,
     pub(crate) template: Option<Arc<PodShape>>,
+    pub(crate) company: Company,
     /// Selects the pods of its Jobs.
     pub(crate) selector: Selector,
     /// The pods that each Job runs at once.
@@ -154,8 +165,11 @@ impl Slim for ScaledJob {
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
         let Raw::<ScaledJobSpec, IgnoredAny> { metadata, mut spec, .. } = parse(json)?;
         let max = spec.max_replica_count.unwrap_or(DEFAULT_MAX);
-        let calculation = spec.scaling_strategy["multipleScalersCalculation"].as_str();
-        let combined = spec.triggers.len() > 1 && matches!(calculation, Some("min" | "avg"));
+        let combine = match spec.scaling_strategy["multipleScalersCalculation"].as_str() {
+            Some("min" | "avg") if spec.triggers.len() > 1 => Combine::Otherwise,
+            Some("sum") => Combine::Sum,
+            _ => Combine::Max,
+        };
         let job = &mut spec.job_target_ref;
         let labels = &mut job.template.metadata.labels;
         labels.insert(SCALED_JOB_LABEL.to_owned(), Text(metadata.name.to_string()));
@@ -163,11 +177,12 @@ impl Slim for ScaledJob {
             meta: metadata.slim(),
             settings: metadata.settings(faults),
             template: job.template.shape(&metadata.namespace),
+            company: job.template.company(&metadata.namespace),
             selector: Selector::on(SCALED_JOB_LABEL, &metadata.name),
             pods_per_job: job.pods(0),
             min: spec.min_replica_count.min(max),
             max,
-            triggers: Triggers::read(&spec.triggers, combined, faults),
+            triggers: Triggers::read(&spec.triggers, combine, faults),
             paused: switch(&metadata, "paused"),
         })
     }

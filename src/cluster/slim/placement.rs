@@ -83,6 +83,7 @@ pub(super) struct Spread {
     max_skew: u32,
     topology_key: String,
     when_unsatisfiable: String,
+    min_domains: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -108,6 +109,24 @@ impl TryFrom<String> for AnyEffect {
     }
 }
 
+/// A template's labels, and its anti-affinity that is modelled as one such pod a node.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Company {
+    pub(crate) labels: LabelSet,
+    /// Each selector, with the name of the claim that stands for it.
+    pub(crate) shuns: Vec<(Selector, String)>,
+}
+
+impl Company {
+    pub(super) fn of(spec: &PodSpec, namespace: &str, labels: &TextMap) -> Self {
+        let terms = spec.affinity.pod_anti_affinity.required.iter();
+        let shuns = terms.filter_map(|term| {
+            Some((term.label_selector.clone()?, one_a_node(term, namespace, labels)?))
+        });
+        Self { labels: LabelSet::new(labels), shuns: shuns.collect() }
+    }
+}
+
 /// Fills in everything of `shape` that limits the pod's choice of node.
 pub(super) fn place(spec: &PodSpec, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
     let selector = spec.node_selector.iter();
@@ -126,6 +145,9 @@ pub(super) fn place(spec: &PodSpec, namespace: &str, labels: &TextMap, shape: &m
             (_, key) if ZONES.contains(&key) => {
                 let skew = spread.max_skew.max(1);
                 shape.zone_spread = Some(shape.zone_spread.map_or(skew, |other| other.min(skew)));
+                if spread.min_domains > 1 {
+                    shape.unmodelled.push("the minDomains of a spread over zones".to_owned());
+                }
             }
             (_, key) => shape.unmodelled.push(format!("required topology spread over {key}")),
         }
@@ -166,20 +188,28 @@ fn choose_nodes(affinity: &NodeAffinity, shape: &mut PodShape) {
         preferred.map(|term| (term.weight, term.preference.requirements())).collect();
 }
 
-/// Anti-affinity to its own kind, node by node, is a claim that only one pod of a node can have.
 fn repel(term: &PodTerm, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
-    let Some(selector) = &term.label_selector else { return };
+    match one_a_node(term, namespace, labels) {
+        Some(name) => shape.claims.push(Claim { name, takes: 1, per_node: 1 }),
+        None if term.label_selector.is_none() => {}
+        None if term.topology_key == HOSTNAME => {
+            shape.unmodelled.push("required anti-affinity to other pods".to_owned());
+        }
+        None => {
+            shape.unmodelled.push(format!("required pod anti-affinity over {}", term.topology_key));
+        }
+    }
+}
+
+/// Anti-affinity to its own kind, node by node, is a claim that only one pod of a node can have.
+/// This is the claim's name.
+fn one_a_node(term: &PodTerm, namespace: &str, labels: &TextMap) -> Option<String> {
+    let selector = term.label_selector.as_ref().filter(|_| term.topology_key == HOSTNAME)?;
     let only_here = term.namespace_selector.is_none() && term.namespaces.is_empty();
     let also_here = only_here
         || term.namespaces.iter().any(|listed| listed == namespace)
         || term.namespace_selector.as_ref().is_some_and(Selector::is_empty);
-    if term.topology_key != HOSTNAME {
-        shape.unmodelled.push(format!("required pod anti-affinity over {}", term.topology_key));
-    } else if also_here && selector.matches(&LabelSet::new(labels)) {
-        let scope = if only_here { format!(" in {namespace}") } else { String::new() };
-        let name = format!("anti-affinity to {selector}{scope}");
-        shape.claims.push(Claim { name, takes: 1, per_node: 1 });
-    } else {
-        shape.unmodelled.push("required anti-affinity to other pods".to_owned());
-    }
+    let scope = if only_here { format!(" in {namespace}") } else { String::new() };
+    (also_here && selector.matches(&LabelSet::new(labels)))
+        .then(|| format!("anti-affinity to {selector}{scope}"))
 }

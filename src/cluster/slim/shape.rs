@@ -8,9 +8,9 @@ use fleetnode_core::resources::Resources;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::placement::{Affinity, RawToleration, Spread, place};
+use super::placement::{Affinity, Company, RawToleration, Spread, place};
 use crate::cluster::intern::pod_shape;
-use crate::cluster::json::{Quantity, Text, TextMap};
+use crate::cluster::json::{Quantity, Text, TextMap, hash};
 
 pub(super) type Amounts = BTreeMap<String, Quantity>;
 
@@ -37,6 +37,15 @@ impl PodTemplate {
     /// The shape of its pods; none if it has no container, as in a kind whose template is not a pod's.
     pub(super) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
         (!self.spec.containers.is_empty()).then(|| pod_shape(&self.unshared(namespace)))
+    }
+
+    /// A hash of its containers' images.
+    pub(super) fn images(&self) -> u64 {
+        hash(self.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>())
+    }
+
+    pub(super) fn company(&self, namespace: &str) -> Company {
+        Company::of(&self.spec, namespace, &self.metadata.labels)
     }
 
     pub(super) fn unshared(&self, namespace: &str) -> PodShape {

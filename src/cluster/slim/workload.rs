@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::meta::{Meta, Raw, Settings, Target};
-use super::shape::PodTemplate;
+use super::placement::Company;
+use super::shape::{PodTemplate, Volume};
 use crate::cluster::intern::{Name, pod_shape};
-use crate::cluster::json::{Share, hash, parse, parse_part};
+use crate::cluster::json::{Share, parse, parse_part};
 use crate::cluster::labels::Selector;
 use crate::cluster::table::Slim;
 
@@ -22,6 +23,7 @@ pub(crate) struct Workload {
     pub(crate) replicas: u32,
     pub(crate) selector: Selector,
     pub(crate) template: Option<Arc<PodShape>>,
+    pub(crate) company: Company,
     /// A hash of the template's images.
     pub(crate) images: u64,
     /// The Deployment from which an Argo Rollout takes its template.
@@ -49,6 +51,7 @@ struct Spec {
     workload_ref: Option<Target>,
     strategy: Value,
     paused: bool,
+    volume_claim_templates: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,7 +101,9 @@ fn selector(written: &Value) -> Result<Selector, String> {
 
 impl Slim for Workload {
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<Spec, Status> { metadata, spec, status } = parse(json)?;
+        let Raw::<Spec, Status> { metadata, mut spec, status } = parse(json)?;
+        let claimed = |claim| Volume { persistent_volume_claim: Some(claim) };
+        spec.template.spec.volumes.extend(spec.volume_claim_templates.into_iter().map(claimed));
         let revision = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"]
             .iter()
             .find_map(|key| metadata.annotation(key)?.parse().ok());
@@ -108,9 +113,8 @@ impl Slim for Workload {
             replicas: spec.replicas.unwrap_or(1),
             selector: selector(&spec.selector)?,
             template: spec.template.shape(&metadata.namespace),
-            images: hash(
-                spec.template.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>(),
-            ),
+            company: spec.template.company(&metadata.namespace),
+            images: spec.template.images(),
             template_from: spec.workload_ref,
             surge: if status.abort { Some(Share::Pods(0)) } else { surge(&spec.strategy)? },
             paused: spec.paused,

@@ -167,6 +167,19 @@ fn a_scaled_job_wants_the_pods_of_its_unfinished_jobs() {
 }
 
 #[test]
+fn a_scaled_job_that_sums_its_triggers_adds_up_the_open_windows() {
+    let late = with(cron(12), json!({"metadata": {"start": "0 15 * * *", "end": "0 20 * * *"}}));
+    let spec = json!({
+        "jobTargetRef": {"template": {"spec": pod_spec("4")}},
+        "scalingStrategy": {"multipleScalersCalculation": "sum"},
+        "triggers": [cron(30), late],
+    });
+    let world = World::of([object("keda.sh/v1alpha1", "ScaledJob", "encode", spec)]);
+    let floor = |at| world.plan(&format!("2031-03-08T{at}Z")).groups[0].floor;
+    assert_eq!(["19:57:00", "19:58:00", "21:59:00", "22:00:00"].map(floor), [30, 42, 42, 12]);
+}
+
+#[test]
 fn a_fleet_scalers_allocated_pods_are_busy_and_its_decision_counts_at_once() {
     let busy = |pod| with(pod, json!({"metadata": {"labels": {"busy": "true"}}}));
     let worker = deployment("worker", 3, "1");

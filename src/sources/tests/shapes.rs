@@ -128,3 +128,38 @@ fn a_daemon_sets_pods_share_one_shape_and_show_what_was_injected() {
         (150, 2, 0)
     );
 }
+
+#[test]
+fn anti_affinity_that_also_matches_other_pods_is_named() {
+    let selector = json!({"matchLabels": {"agones.dev/role": "gameserver"}});
+    let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
+    let anti =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let alone = |name| {
+        let mut fleet = fleet(name, 3, "1");
+        fleet["spec"]["template"]["spec"]["template"]["spec"]["affinity"] = anti.clone();
+        fleet
+    };
+    let server = json!({"metadata": {"labels": selector["matchLabels"]}});
+    for (other, named) in [
+        (alone("duel"), false),
+        (pod("web", 0, "1", "n0"), false),
+        (fleet("lobby", 3, "1"), true),
+        (with(pod("web", 0, "1", "n0"), server), true),
+    ] {
+        let warnings = World::of([alone("arena"), other.clone(), node("n0")]).plan(NOW).warnings;
+        assert_eq!(warnings.concat().contains("default/arena: not modelled"), named, "{other}");
+    }
+}
+
+#[test]
+fn volume_claim_templates_and_min_domains_are_named() {
+    let spread = json!({"topologyKey": "topology.kubernetes.io/zone", "minDomains": 3});
+    for (spec, words) in [
+        (json!({"volumeClaimTemplates": [{}]}), "persistent volume"),
+        (json!({"template": {"spec": {"topologySpreadConstraints": [spread]}}}), "minDomains"),
+    ] {
+        let set = with(deployment("db", 3, "1"), json!({"kind": "StatefulSet", "spec": spec}));
+        assert!(World::of([followed(set)]).plan(NOW).warnings[0].contains(words));
+    }
+}

@@ -173,6 +173,66 @@ fn a_canary_in_files_has_no_primary_yet() {
 }
 
 #[test]
+fn in_files_the_primary_has_the_targets_scaler_with_its_own_bounds() {
+    let scaler = json!({"kind": "HorizontalPodAutoscaler", "name": "web"});
+    let own = with(scaler.clone(), json!({"primaryScalerReplicas": {"minReplicas": 60}}));
+    for (scaler, phase, serving, replicas) in [
+        (&scaler, "Progressing", "web-primary", 30),
+        (&own, "Progressing", "web-primary", 60),
+        (&own, "Initialized", "web", 60),
+    ] {
+        let canary = canary(json!({"phase": phase}));
+        let canary = with(canary, json!({"spec": {"autoscalerRef": scaler}}));
+        let mut world = World::of([deployment("web", 1, "1"), hpa("web", 30, 99), canary]);
+        world.from_files = true;
+        assert_eq!(world.demand(serving).replicas, replicas, "{scaler} {phase}");
+    }
+
+    let spec = json!({"hpa": {"maxReplicas": 9}, "primaryReplicas": {"minReplicas": 7}});
+    let scaler = with(fleet_scaler("web", Value::Null), json!({"spec": spec}));
+    let mut world = World::of([deployment("web", 1, "1"), scaler, canary(json!({}))]);
+    world.from_files = true;
+    assert_eq!(world.demand("web").replicas, 7);
+}
+
+#[test]
+fn a_promotion_to_larger_pods_is_bought_for_at_their_size() {
+    let promoting = canary(json!({"phase": "Promoting"}));
+    let world =
+        World::of([deployment("web", 2, "4"), deployment("web-primary", 16, "1"), promoting]);
+    // At the end of the roll 16 new pods run beside a surge's worth of old ones and the second copy.
+    assert_eq!(world.floor(), 16 + 1 + 2);
+}
+
+#[test]
+fn no_second_copy_is_bought_for_a_primary_that_runs_elsewhere() {
+    let mut world = World::of([
+        deployment("web", 0, "1"),
+        deployment("web-primary", 16, "1"),
+        canary(json!({"phase": "Progressing"})),
+        node("other"),
+    ]);
+    assert_eq!(world.floor(), 9);
+    world.put(&pod("web-primary", 0, "1", "other"));
+    assert_eq!(world.floor(), 0);
+}
+
+#[test]
+fn in_files_any_edit_of_a_deployments_pods_starts_a_rollout() {
+    let web = followed(deployment("web", 10, "1"));
+    let mut image = web.clone();
+    image["spec"]["template"]["spec"]["containers"][0]["image"] = "web:2".into();
+    let tolerant =
+        json!({"spec": {"template": {"spec": {"tolerations": [{"operator": "Exists"}]}}}});
+    let mut world = running(&web);
+    world.from_files = true;
+    for (edited, outgoing) in [(web.clone(), 0), (image, 10), (with(web, tolerant), 10)] {
+        world.put(&edited);
+        assert_eq!(world.count(Role::Outgoing), outgoing, "{edited}");
+    }
+}
+
+#[test]
 fn priorities_come_from_the_expanders_config_map() {
     let expander = |namespace: &str, text: &str| {
         let map = object("v1", "ConfigMap", "cluster-autoscaler-priority-expander", json!({}));
