@@ -7,6 +7,7 @@ use fleetnode_core::planner::Settings;
 use fleetnode_core::time::parse_duration;
 
 use crate::engine::Tuning;
+use crate::executor::Mode;
 
 /// How far ahead to look: for `run`, `plan` and `simulate`.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -22,6 +23,9 @@ pub(super) struct AheadFlags {
 /// What shapes a plan: for `run` and `plan`.
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub(super) struct PlanFlags {
+    /// How the floor is held, and who removes nodes
+    #[arg(long, env = "FLEETNODE_MODE", value_enum, default_value_t = Mode::Plugin)]
+    pub(super) mode: Mode,
     #[command(flatten)]
     ahead: AheadFlags,
     /// Buy no node that would take the cluster past this many; 0 is no limit
@@ -35,8 +39,9 @@ pub(super) struct PlanFlags {
 impl PlanFlags {
     pub(super) fn tuning(self) -> Tuning {
         let max_nodes_total = Some(self.max_nodes_total).filter(|cap| *cap > 0);
+        let buy_for_unschedulable = self.mode == Mode::Standalone;
         Tuning {
-            settings: Settings { max_nodes_total, ..Settings::default() },
+            settings: Settings { max_nodes_total, buy_for_unschedulable, ..Settings::default() },
             boot_time: self.ahead.boot_time,
             forecast: self.ahead.forecast,
             max_growth: self.max_growth,

@@ -27,17 +27,14 @@ const STANDALONE_HOLD: Duration = Duration::from_secs(600);
 pub(super) struct Args {
     #[command(flatten)]
     groups: GroupFlags,
-    /// How the floor is held, and who removes nodes
-    #[arg(long, env = "FLEETNODE_MODE", value_enum, default_value_t = Mode::Plugin)]
-    mode: Mode,
+    #[command(flatten)]
+    plan: PlanFlags,
     /// Plan and log, but change nothing in AWS or the cluster
     #[arg(long, env = "FLEETNODE_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
     /// How long a floor must have been too high before it falls [default: 30s; 10m in standalone]
     #[arg(long, env = "FLEETNODE_HOLD", value_name = "DURATION", value_parser = up_to_a_day)]
     hold: Option<Duration>,
-    #[command(flatten)]
-    plan: PlanFlags,
     /// How often to read the groups' sizes and instances; sooner while instances boot
     #[arg(long, env = "FLEETNODE_REFRESH_INTERVAL", default_value = "1m")]
     #[arg(value_name = "DURATION", value_parser = interval)]
@@ -66,10 +63,9 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 impl Args {
     fn tuning(&self) -> Tuning {
-        let standalone = self.mode == Mode::Standalone;
+        let standalone = self.plan.mode == Mode::Standalone;
         let mut tuning = self.plan.tuning();
         tuning.settings.hold = self.hold.unwrap_or(if standalone { STANDALONE_HOLD } else { HOLD });
-        tuning.settings.buy_for_unschedulable = standalone;
         tuning
     }
 }
@@ -77,7 +73,7 @@ impl Args {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
     let stop = on_signal()?;
-    let servers = args.serve.bind(args.mode == Mode::Plugin).await?;
+    let servers = args.serve.bind(args.plan.mode == Mode::Plugin).await?;
     let webhook = args.scalers.bind().await?;
     // Watches and refreshes outlive `stop`: the changes still under way depend on them.
     let done = CancellationToken::new();
@@ -99,7 +95,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         dry_run: args.dry_run,
         leads: Arc::new(move || lease.is_leader()),
     };
-    let engine = Engine::new(Executor::new(gate, args.mode, Arc::new(Timestamp::now)));
+    let engine = Engine::new(Executor::new(gate, args.plan.mode, Arc::new(Timestamp::now)));
 
     let ballot = servers.ballot();
     let serving = tokio::spawn(servers.serve(engine.clone(), leadership.clone(), stop.clone()));
