@@ -75,6 +75,11 @@ impl Engine {
         Some(plan)
     }
 
+    /// Whether a change to the group has failed and is being retried.
+    pub(crate) fn is_failing(&self, name: &GroupName) -> bool {
+        !self.executor.failures(name).is_empty()
+    }
+
     /// What the executor does, as it does it.
     pub(crate) fn actions(&self) -> broadcast::Receiver<Action> {
         self.executor.actions()

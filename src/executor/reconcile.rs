@@ -41,6 +41,7 @@ impl Executor {
         let mut turn = self.turn(name, None).await;
         if let Err(refusal) = self.gate.open() {
             self.ledger.yield_up();
+            self.failures.lock().remove(name);
             if refusal == Refusal::DryRun {
                 turn.rehearse(outlook);
             }

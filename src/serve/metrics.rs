@@ -92,7 +92,7 @@ impl Metrics {
         now.cloud(&self.engine.cloud().stats());
         if let Some(outlook) = outlook {
             now.plan(&outlook);
-            now.groups(&outlook);
+            now.groups(&outlook, &self.engine);
             now.fleets(&outlook);
         }
         let mut text = String::new();
@@ -154,7 +154,7 @@ impl Scrape {
         );
     }
 
-    fn groups(&mut self, outlook: &Outlook) {
+    fn groups(&mut self, outlook: &Outlook, engine: &Engine) {
         let label = |name: &dyn ToString| vec![("group", name.to_string())];
         for (name, help, read) in GROUP_GAUGES {
             let rows = outlook.plan.groups.iter().map(|group| (label(&group.name), read(group)));
@@ -164,6 +164,9 @@ impl Scrape {
         let failing =
             failing.map(|group| (label(&group.name), group.launch_failure.is_some().into()));
         self.gauges("group_launch_failing", "Whether AWS cannot launch its instances", failing);
+        let failing = outlook.groups.iter();
+        let failing = failing.map(|it| (label(&it.name), engine.is_failing(&it.name).into()));
+        self.gauges("group_changes_failing", "Whether a change to it is being retried", failing);
     }
 
     fn fleets(&mut self, outlook: &Outlook) {

@@ -109,16 +109,12 @@ async fn the_dashboard_and_the_alerts_use_what_is_served() {
     assert_eq!(listed, served);
 
     service.grpc().try_groups().await.unwrap();
-    let trouble = ["GroupAtMax", "GroupBelowFloor", "ReplicasUnplaced"]
+    let trouble = ["GroupAtMax", "GroupBelowFloor", "GroupChangesFailing", "ReplicasUnplaced"]
         .map(|name| format!("Fleetnode{name}"));
     eventually_eq("the alerts", BTreeSet::from(trouble), async || {
         // These depend on when AWS was last tried.
         let mut alerts = prometheus.alerts().await;
-        alerts.retain(|name| {
-            !name.contains("AwsCalls")
-                && !name.contains("GroupChanges")
-                && !name.contains("Warnings")
-        });
+        alerts.retain(|name| !name.contains("AwsCalls") && !name.contains("Warnings"));
         alerts
     })
     .await;

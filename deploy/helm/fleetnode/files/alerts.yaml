@@ -54,7 +54,7 @@ groups:
           summary: AWS refuses or throttles fleetnode's calls.
           description: "{{ $value | humanizePercentage }} of {{ $labels.operation }} calls fail. Run `fleetnode doctor`."
       - alert: FleetnodeGroupChangesFailing
-        expr: sum by (namespace, group) (increase(fleetnode_actions_total{job="fleetnode", action="GroupChangeFailed"}[10m])) > 0
+        expr: max by (namespace, group) (fleetnode_group_changes_failing{job="fleetnode"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
