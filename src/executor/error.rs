@@ -34,12 +34,3 @@ impl From<ApiError> for Refusal {
         if error.transient { Self::Unavailable(error.message) } else { Self::Unsafe(error.message) }
     }
 }
-
-impl Refusal {
-    pub(super) fn is_transient(&self) -> bool {
-        match self {
-            Self::Cloud(error) => error.is_transient(),
-            other => matches!(other, Self::Unavailable(_) | Self::NotLeader),
-        }
-    }
-}

@@ -36,8 +36,9 @@ impl NodeAccess for LiveNodes {
 
     async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
         let disabled =
-            |node: Node| node.annotations().get(SCALE_DOWN_DISABLED).is_some_and(|v| v == "true");
-        if self.node(node).await?.is_some_and(disabled) {
+            |node: &Node| node.annotations().get(SCALE_DOWN_DISABLED).is_some_and(|v| v == "true");
+        let object = self.node(node).await?;
+        if object.as_ref().is_some_and(disabled) {
             return Ok(Some(format!("it has the annotation {SCALE_DOWN_DISABLED}")));
         }
         let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
@@ -45,8 +46,12 @@ impl NodeAccess for LiveNodes {
             (Api::<Pod>::all(self.client.clone()), ListParams::default().fields(&running));
         let pods =
             call(|| format!("list the pods of node {node}"), pods.list_metadata(&params)).await?;
+        // With no kubelet to confirm it, a dead node's pods stay terminating for ever.
+        let conditions = object.and_then(|node| node.status?.conditions).unwrap_or_default();
+        let ready = conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True");
+        let mut pods = pods.iter().filter(|pod| ready || pod.metadata.deletion_timestamp.is_none());
         // DaemonSet pods and static pods, which their Node owns, come and go with the node.
-        let workload = pods.iter().find(|pod| {
+        let workload = pods.find(|pod| {
             !pod.annotations().contains_key("kubernetes.io/config.mirror")
                 && !pod
                     .owner_references()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Group, Instance, InstanceId, InstanceState};
+use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
 
 use super::turn::Turn;
 use super::{ActionKind, Refusal};
@@ -55,7 +55,7 @@ impl Turn<'_> {
         }
         match self.protect(&ids, "capacity is being cancelled").await {
             // cluster-autoscaler's IAM policy lacks the permission, and failover must still work.
-            Err(refusal) if !refusal.is_transient() => tracing::warn!("{refusal}"),
+            Err(Refusal::Cloud(denied @ CloudError::Denied(_))) => tracing::warn!("{denied}"),
             result => result?,
         }
         Ok(true)

@@ -20,7 +20,8 @@ impl Turn<'_> {
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         let group = self.remembered()?;
-        if on_their_way(plan, &group) == 0 {
+        // What failed to launch is not on its way, and is still fleetnode's to cancel.
+        if on_their_way(plan, &group) == 0 && group.missing() == 0 {
             self.state.bought_at = None;
         }
         if target(outlook, plan, &group) <= group.desired {

@@ -77,13 +77,19 @@ pub(crate) async fn release_all(
         Some(shelf) => Records::load(shelf).await?,
         None => None,
     };
+    if shelf.is_some() && records.is_none() {
+        tracing::warn!(
+            "the cluster has no records of this installation, so scale-in protection stays as it \
+             is; check --namespace and --name"
+        );
+    }
+    let ours = records.as_ref().map(|records| records.install);
     let mut names: BTreeSet<_> = cloud.groups().iter().map(|group| group.name.clone()).collect();
     names.extend(records.iter().flat_map(|records| records.groups.keys().cloned()));
     let mut results = Vec::new();
     for group in cloud.read_tagged(OPERATOR_TAG).await? {
         let writer = Marks::read(&group.tags).map(|marks| marks.install);
-        let foreign =
-            writer.zip(records.as_ref()).is_some_and(|(writer, ours)| writer != ours.install);
+        let foreign = shelf.is_some() && writer.is_some() && writer != ours;
         if foreign && !all_installs && !names.contains(&group.name) {
             let note =
                 "left alone: another installation of fleetnode wrote its tags (--all releases it)";

@@ -1,7 +1,7 @@
 //! Terminates instances by ID: once, only the group's own, never a busy one, never below min.
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
-use fleetnode_core::cluster::Node;
+use fleetnode_core::cluster::{Node, Role};
 use fleetnode_core::time::elapsed;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -39,6 +39,12 @@ impl Turn<'_> {
                 // On its way out or gone, so desired capacity has already fallen for it.
                 _ => {}
             }
+        }
+        // Told that it worked, cluster-autoscaler 1.30 would end every loop here.
+        let min = group.min().max(group.cloud.min);
+        if placeholders && group.missing() > 0 && group.desired <= min {
+            let message = format!("{} is at its min of {min}, so its placeholders stay", self.name);
+            return Err(Refusal::OutOfBounds(message));
         }
         if !leaving.is_empty() {
             self.may_remove(&group, leaving.len() as u32).await?;
@@ -91,6 +97,16 @@ impl Turn<'_> {
                 instance.id
             ))
         })?;
+        let in_use = |node: &&Node| node.busy || node.pods.iter().any(|it| it.role != Role::Daemon);
+        if outlook.node(instance).is_none()
+            && let Some(Node { name, provider_id, .. }) = outlook.lookalikes(instance).find(in_use)
+        {
+            return Err(Refusal::Unsafe(format!(
+                "{} may be node {name}, which is in use and has the provider ID {provider_id:?}; \
+                 give each node one like {}",
+                instance.id, instance.provider_id
+            )));
+        }
         for Node { name, .. } in outlook.nodes(instance) {
             if let Some(cause) = self.executor.gate.nodes.busy(name).await? {
                 let message =

@@ -23,7 +23,7 @@ impl Turn<'_> {
         outlook: &Outlook,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
-        if !outlook.may_lower() {
+        if outlook.cluster.stale {
             return Ok(());
         }
         let group = self.remembered()?;
@@ -32,7 +32,8 @@ impl Turn<'_> {
         for instance in group.live() {
             let Some(node) = outlook.node(instance) else { continue };
             let tainted = node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
-            if plan.removable.contains(&instance.id) {
+            // A taint that the last leader left must not keep pods waiting for the whole hold.
+            if outlook.may_lower() && plan.removable.contains(&instance.id) {
                 chosen.push((instance, node));
             } else if tainted || self.state.tainted.contains_key(&instance.id) {
                 self.untaint(&instance.id, node).await?;
@@ -51,7 +52,7 @@ impl Turn<'_> {
                 return Err(refusal);
             }
         }
-        for id in plan.never_joined.iter().take(BATCH) {
+        for id in plan.never_joined.iter().filter(|_| outlook.may_lower()).take(BATCH) {
             self.replace(id, outlook, plan).await?;
         }
         Ok(())

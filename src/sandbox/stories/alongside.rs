@@ -89,6 +89,9 @@ fn release_finds_groups_by_their_tags_and_spares_another_installations() {
     story.sandbox.cloud.unregister(&story.name);
     let release = |all| block_on(release_all(&*story.sandbox.cloud, Some(&*story.sandbox), all));
     assert!(release(false).unwrap()[0].1.as_ref().unwrap().contains("another installation"));
+    // The wrong namespace shows no records.
+    story.sandbox.state.lock().document = None;
+    release(false).unwrap();
     assert_eq!(mins(&story).0, 9);
     release(true).unwrap();
     assert_eq!((story.group().cloud.min, story.group().tags.len()), (2, 0));

@@ -52,6 +52,28 @@ fn a_second_node_object_of_the_same_machine_does_not_hide_a_session() {
 }
 
 #[test]
+fn a_node_with_no_usable_provider_id_is_not_taken_for_an_instance_that_never_joined() {
+    for (mode, written) in
+        [(Mode::Standalone, ""), (Mode::Plugin, "k3s://ip-10-0-0-1"), (Mode::Plugin, "aws:////ID")]
+    {
+        let (mut story, live) = running(mode, 0);
+        story.set_busy(&live[3], true);
+        let id = written.replace("ID", live[3].as_str());
+        story.watch = Box::new(move |cluster| {
+            cluster
+                .nodes
+                .iter_mut()
+                .filter(|it| it.busy)
+                .for_each(|it| it.provider_id = id.as_str().into());
+        });
+        story.wait(20 * 60);
+        let refusal = story.delete(&live[3..]);
+        assert!(matches!(refusal, Err(Refusal::Unsafe(why)) if why.contains("provider ID")));
+        assert!(story.live().contains(&live[3]), "{written}");
+    }
+}
+
+#[test]
 fn nothing_is_deleted_while_the_cluster_is_unknown() {
     let (mut story, live) = running(Mode::Plugin, 0);
     story.watch = Box::new(|cluster| cluster.stale = true);
@@ -83,6 +105,26 @@ fn a_failed_launch_is_cancelled_with_the_running_instances_out_of_the_clouds_rea
     assert_eq!((story.desired(), story.min_size(), story.protected()), (6, 6, live));
     story.wait(80);
     assert_eq!((story.desired(), story.protected()), (6, vec![]));
+}
+
+#[test]
+fn a_launch_that_fails_altogether_is_cancelled_at_once() {
+    let (mut story, _) = running(Mode::Plugin, 0);
+    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.scale(30, 10);
+    assert_eq!(story.desired(), 10);
+    story.wait(10);
+    assert_eq!(story.desired(), 4);
+}
+
+#[test]
+fn placeholders_that_the_min_keeps_are_not_reported_as_deleted() {
+    let (mut story, _) = running(Mode::Plugin, 4);
+    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.edit(|group| (group.cloud.min, group.desired) = (6, 6));
+    story.wait(10);
+    let placeholders = Request::Delete { instances: Vec::new(), placeholders: true };
+    assert!(matches!(story.ask(placeholders), Err(Refusal::OutOfBounds(_))));
 }
 
 #[test]
@@ -169,15 +211,20 @@ fn standalone_removes_empty_nodes_after_the_hold_and_keeps_the_annotated_one() {
 }
 
 #[test]
-fn standalone_lifts_its_taint_when_demand_returns() {
-    let (mut story, live) = running(Mode::Standalone, 0);
+fn standalone_lifts_its_taint_when_demand_returns_or_after_a_restart() {
     let tainted = |story: &Story| {
         story.sandbox.state.lock().machines.values().filter(|it| it.taint.is_some()).count()
     };
-    story.wait(HOLD);
-    assert_eq!(tainted(&story), 2);
-    story.scale(12, 20);
-    assert_eq!((tainted(&story), story.sandbox.waiting(), story.live()), (0, 0, live));
+    for restart in [false, true] {
+        let (mut story, live) = running(Mode::Standalone, 0);
+        story.wait(HOLD);
+        assert_eq!(tainted(&story), 2);
+        if restart {
+            story.restart();
+        }
+        story.scale(12, 20);
+        assert_eq!((tainted(&story), story.sandbox.waiting(), story.live()), (0, 0, live));
+    }
 }
 
 #[test]

@@ -17,6 +17,10 @@ async fn it_buys_for_a_pending_pod_and_removes_only_empty_nodes() {
     }
     stage.kube.apply(&objects::unschedulable_pod("too-large", "64")).await;
     stage.reaches(3).await;
+    for (mode, floor) in [("standalone", 3), ("plugin", 0)] {
+        let plan = stage.command(&format!("plan -o json --mode {mode}")).output().await.json();
+        assert_eq!(plan["groups"][0]["floor"], floor, "{mode}");
+    }
 
     let nodes = stage.join().await;
     let [working, annotated, empty] = &nodes[..] else { panic!("three nodes") };
@@ -47,4 +51,22 @@ async fn it_buys_for_a_pending_pod_and_removes_only_empty_nodes() {
         stage.aws.calls_to("SetDesiredCapacity").last().unwrap().get("DesiredCapacity"),
         "3"
     );
+}
+
+#[tokio::test]
+async fn a_dead_node_goes_although_its_pods_never_finish_terminating() {
+    let stage = Stage::new(GroupSpec::new("games").desired(1)).await;
+    let node = stage.join().await.remove(0);
+    stage.kube.apply(&objects::running_pod("work", "100m", &node)).await;
+    stage.kube.must("DELETE", &stage.kube.path("Pod", "work"), &json!({})).await;
+    assert!(stage.kube.get("Pod", "work").await["metadata"]["deletionTimestamp"].is_string());
+
+    // A node is given up on only once it is 15 minutes old, which the API server lets nobody claim.
+    let mut dead = stage.kube.get("Node", &node).await;
+    dead["metadata"]["creationTimestamp"] = json!("2020-01-01T00:00:00Z");
+    dead["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-02T00:00:00Z"}]);
+    stage.kube.put_in_etcd(&format!("/registry/minions/{node}"), &dead).await;
+
+    let _service = stage.run("--mode standalone --hold 1s").await;
+    stage.reaches(0).await;
 }

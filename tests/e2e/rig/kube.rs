@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
@@ -75,6 +76,21 @@ impl Kube {
 
     pub(crate) fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.etcd_port)
+    }
+
+    /// Stores an object behind the API server's back, with fields that it would not accept.
+    pub(crate) async fn put_in_etcd(&self, key: &str, object: &Value) {
+        let mut object = object.clone();
+        object["metadata"]["resourceVersion"].take();
+        let [key, value] = [key, &object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let put = client.post(format!("{}/v3/kv/put", self.etcd_url()));
+        put.json(&json!({"key": key, "value": value}))
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
     }
 
     async fn start_etcd(&mut self) {

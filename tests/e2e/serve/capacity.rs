@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use super::{World, assert_refused, node_of};
-use crate::rig::aws::GroupSpec;
+use crate::rig::aws::{Fault, GroupSpec};
 use crate::rig::grpc::Grpc;
 use crate::rig::objects::{self, unschedulable_pod, with};
 use crate::rig::{Crds, Service, eventually, eventually_eq, stays};
@@ -48,6 +48,16 @@ async fn failed_launches_are_reported_and_cancelled_and_nothing_else_is() {
     let left = world.instances("spot").await;
     assert!(left.len() == 3 && came_up.iter().all(|id| left.contains(id)), "{left:?}");
     assert_eq!((aws.desired("spot").await, world.terminations()), (3, 0));
+
+    // A cancel needs its protection, unless the IAM policy does not allow any.
+    aws.limit_capacity("spot", Some(3));
+    grpc.increase("spot", 1).await.unwrap();
+    aws.fail("SetInstanceProtection", Fault::Refuse);
+    assert!(grpc.decrease("spot", -1).await.is_err());
+    assert_eq!(aws.desired("spot").await, 4);
+    aws.fail("SetInstanceProtection", Fault::Deny);
+    grpc.decrease("spot", -1).await.unwrap();
+    aws.heal();
 
     // A failure from before the resize says nothing about it.
     let earlier = Timestamp::now() - SignedDuration::from_mins(1);

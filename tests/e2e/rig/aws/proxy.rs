@@ -26,6 +26,8 @@ pub(crate) enum Fault {
     Throttle,
     /// IAM does not allow it.
     Deny,
+    /// AWS finds fault with the request.
+    Refuse,
 }
 
 pub(super) struct Rule {
@@ -90,6 +92,7 @@ pub(super) async fn handle(
         Some(Fault::Down) => return broken(),
         Some(Fault::Throttle) => return respond(call.refuse(400, "Throttling", "Rate exceeded")),
         Some(Fault::Deny) => return respond(denial(&call)),
+        Some(Fault::Refuse) => return respond(call.refuse(400, "ValidationError", "Not now")),
         Some(Fault::Hang) => drop(healed.changed().await),
         _ => {}
     }
