@@ -181,8 +181,12 @@ impl Api for Fake {
         self.call("matching", |_| Ok(Vec::new())).await
     }
 
-    async fn node_group(&self, _: &NodeGroupId) -> Result<NodeGroup, CloudError> {
-        self.call("node_group", |_| Ok(NodeGroup::default())).await
+    async fn node_group(&self, id: &NodeGroupId) -> Result<NodeGroup, CloudError> {
+        let answer = match &*id.cluster {
+            "foreign" => Err(CloudError::Denied("denied".to_owned())),
+            _ => Ok(NodeGroup::default()),
+        };
+        self.call("node_group", |_| answer).await
     }
 
     async fn permits(&self, _: &str) -> Result<(), CloudError> {

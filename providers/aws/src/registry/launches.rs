@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Group, LaunchFailure};
-use fleetnode_core::time::before;
+use fleetnode_core::time::{before, elapsed};
 use jiff::Timestamp;
 
 use crate::api::Attempt;
 
 /// How old a failure may be, in a group that was already short when it was first seen.
 const RECENT: Duration = Duration::from_secs(600);
+
+/// How long AWS is given to try a zone that it says has capacity, before the group counts as failing.
+const OTHER_ZONE_TIME: Duration = Duration::from_secs(45);
 
 /// AWS's words for a lack of capacity or quota, in lower case.
 const LACKING: [&str; 10] = [
@@ -46,14 +49,17 @@ impl Launches {
         self.failure.take_if(|failure| failure.at < at);
     }
 
-    pub(super) fn observe(&mut self, attempts: &[Attempt], now: Timestamp) {
+    pub(super) fn observe(&mut self, attempts: &[Attempt], zones: &[String], now: Timestamp) {
         // With no record of the last resize, a launch that went well since is the best sign of one.
-        let since = self.since.unwrap_or_else(|| {
-            let good = attempts.iter().filter(|attempt| attempt.failure.is_none());
-            good.map(|attempt| attempt.began).fold(before(now, RECENT), Timestamp::max)
-        });
+        let good = attempts.iter().filter(|attempt| attempt.failure.is_none());
+        let good = good.map(|attempt| attempt.began).fold(before(now, RECENT), Timestamp::max);
+        let since = self.since.unwrap_or(good);
         let failures = attempts.iter().filter_map(|it| Some((it.began, it.failure.as_ref()?)));
-        let latest = failures.filter(|(began, _)| *began >= since).max();
+        let failures = failures.filter(|(began, _)| *began >= since);
+        let began = failures.clone().map(|(began, _)| began);
+        let fruitless_since = began.filter(|began| *began > good).min().unwrap_or(good);
+        let patient = elapsed(fruitless_since, now) < OTHER_ZONE_TIME;
+        let latest = failures.filter(|(_, message)| !(patient && offers(message, zones))).max();
         self.failure = latest.map(|(at, message)| {
             let words = message.to_lowercase();
             let out_of_capacity = LACKING.iter().any(|phrase| words.contains(phrase));
@@ -61,4 +67,10 @@ impl Launches {
         });
         self.unreadable = None;
     }
+}
+
+/// Whether a failure's message ends by naming one of these zones as having capacity.
+fn offers(message: &str, zones: &[String]) -> bool {
+    let offered = message.split_once("choosing ").map_or("", |(_, offered)| offered);
+    zones.len() > 1 && zones.iter().any(|zone| offered.contains(zone))
 }

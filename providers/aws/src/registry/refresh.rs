@@ -222,7 +222,9 @@ impl Registry {
         };
         self.update(|state| {
             state.edit(&name, |entry| match attempts {
-                Ok(attempts) => entry.launches.observe(&attempts, Timestamp::now()),
+                Ok(attempts) => {
+                    entry.launches.observe(&attempts, &entry.view.zones, Timestamp::now())
+                }
                 Err(error) => {
                     entry.launches.unreadable = Some(format!("failed launches go unseen: {error}"));
                 }

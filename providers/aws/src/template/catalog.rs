@@ -1,6 +1,8 @@
 //! A cache of launch settings, instance types and managed node groups, shared by all groups.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fleetnode_core::cloud::CloudError;
@@ -27,6 +29,7 @@ pub(crate) struct Catalog {
     matches: Shelf<String, Vec<String>>,
     machines: Shelf<String, Machine>,
     node_groups: Shelf<NodeGroupId, NodeGroup>,
+    eks_silent_since: Option<Instant>,
 }
 
 impl Catalog {
@@ -43,10 +46,37 @@ impl Catalog {
     pub(crate) async fn fill(&mut self, api: &dyn Api, groups: &[Asg]) -> Result<(), CloudError> {
         let choices: Vec<_> = groups.iter().flat_map(|asg| &asg.choices).collect();
         let hardware = self.fill_hardware(api, &choices).await;
+        hardware.and(self.fill_node_groups(api, groups).await)
+    }
+
+    async fn fill_node_groups(&mut self, api: &dyn Api, groups: &[Asg]) -> Result<(), CloudError> {
         let ids = groups.iter().filter_map(|asg| node_group_id(&asg.group.tags));
-        let due = self.node_groups.due(ids);
-        hardware
-            .and(self.node_groups.load(due, |id| async move { api.node_group(&id).await }).await)
+        let mut due = self.node_groups.due(ids);
+        // A private cluster may have no way to EKS at all, which is as lasting as a denial.
+        let given_up = self.eks_silent_since.is_some_and(|since| since.elapsed() >= RETRY);
+        let answered = &AtomicBool::new(false);
+        let read = |id| async move {
+            let answer = api.node_group(&id).await;
+            answered.fetch_or(!matches!(answer, Err(CloudError::Unavailable(_))), Relaxed);
+            match answer {
+                Err(CloudError::Unavailable(cause)) if given_up => {
+                    Err(CloudError::Denied(format!("{cause}; is there a route to the EKS API?")))
+                }
+                answer => answer,
+            }
+        };
+        // IAM allows this call cluster by cluster, so one's denial says nothing of another.
+        due.sort_by(|one, other| one.cluster.cmp(&other.cluster));
+        let mut result = Ok(());
+        for ids in due.chunk_by(|one, other| one.cluster == other.cluster) {
+            result = result.and(self.node_groups.load(ids.to_vec(), read).await);
+        }
+        if answered.load(Relaxed) {
+            self.eks_silent_since = None;
+        } else if result.is_err() {
+            self.eks_silent_since.get_or_insert_with(Instant::now);
+        }
+        result
     }
 
     async fn fill_hardware(&mut self, api: &dyn Api, of: &[&Choice]) -> Result<(), CloudError> {

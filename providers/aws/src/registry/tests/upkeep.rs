@@ -123,19 +123,39 @@ async fn a_broken_template_spoils_one_group_and_is_mended_without_a_restart() {
     assert_eq!(cpu(&world.games()), Ok(4000));
 }
 
+fn add_managed(world: &World, cluster: &str, name: &str) {
+    let tags = [("eks:cluster-name", cluster), ("eks:nodegroup-name", name)];
+    world.aws.lock().add(name, &[]);
+    world.aws.lock().group(name).tags.extend(tags.map(|(key, value)| (key.into(), value.into())));
+}
+
 #[tokio::test(start_paused = true)]
-async fn a_denied_permission_is_not_tried_for_every_group_and_spares_the_template() {
+async fn a_denial_is_not_tried_for_every_group_of_its_cluster_and_spares_the_template() {
     let world = World::new().await;
-    world.aws.lock().failing.insert("node_group", CloudError::Denied("denied".to_owned()));
-    for name in (0..50).map(|n| format!("g{n}")) {
-        let tags = ["eks:cluster-name", "eks:nodegroup-name"].map(|key| (key.into(), name.clone()));
-        world.aws.lock().add(&name, &[]);
-        world.aws.lock().group(&name).tags.extend(tags);
-    }
+    (0..50).for_each(|n| add_managed(&world, "foreign", &format!("g{n}")));
+    add_managed(&world, "ours", "last");
     world.refresh().await;
     world.refresh().await;
-    assert!(world.aws.count("node_group") <= 4);
+    assert!(world.aws.count("node_group") <= 5);
     let group = world.registry.group(&"g49".into()).unwrap();
     assert_eq!(cpu(&group), Ok(4000));
     assert_eq!(group.warnings, ["cannot read its EKS node group g49: denied"]);
+    assert!(world.registry.group(&"last".into()).unwrap().warnings.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_way_to_eks_a_managed_group_goes_by_its_tags_after_five_minutes() {
+    let world = World::new().await;
+    world.aws.lock().failing.insert("node_group", CloudError::Unavailable("timed out".to_owned()));
+    add_managed(&world, "ours", "managed");
+    let group = || world.registry.group(&"managed".into()).unwrap();
+    world.run();
+    pass(240).await;
+    assert!(cpu(&group()).is_err());
+    pass(240).await;
+    assert_eq!(cpu(&group()), Ok(4000));
+    assert!(group().warnings[0].contains("route to the EKS API"));
+    world.heal();
+    pass(400).await;
+    assert!(group().warnings.is_empty());
 }

@@ -169,3 +169,20 @@ async fn after_a_restart_a_failure_counts_if_it_is_recent_and_the_last_word() {
         assert_eq!(world.out_of_capacity().await, want, "{failed_ago}, {worked_ago}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn aws_gets_a_moment_to_try_another_of_the_groups_zones() {
+    for (offered, failed_ago, want) in
+        [("1b", 30, None), ("1b", 60, Some(true)), ("1c", 30, Some(true))]
+    {
+        let world = World::new().await;
+        world.registry.unregister(&games());
+        world.aws.lock().group("games").desired = 4;
+        world.aws.lock().group("games").zones = vec!["us-east-1a".into(), "us-east-1b".into()];
+        let message = format!(
+            "We do not have sufficient capacity in us-east-1a; try choosing us-east-{offered}."
+        );
+        [failed_ago, 1].into_iter().for_each(|ago| world.attempt(ago, Some(&message)));
+        assert_eq!(world.out_of_capacity().await, want, "{offered}, {failed_ago}");
+    }
+}
