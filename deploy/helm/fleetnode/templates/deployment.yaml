@@ -72,6 +72,12 @@ spec:
             {{- if include "fleetnode.webhook" . }}
             - {name: webhook, containerPort: 8443}
             {{- end }}
+          {{- if or (include "fleetnode.grpc" .) (include "fleetnode.webhook" .) }}
+          # The Service sends calls here for a moment after the pod is told to go.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
           # HTTP starts once AWS and the API server have first answered.
           startupProbe:
             httpGet: {path: /healthz, port: http}
