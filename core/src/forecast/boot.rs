@@ -14,6 +14,8 @@ use crate::time::elapsed;
 
 /// The boots that are remembered.
 const KEPT: usize = 15;
+/// The most instances of one listing that are timed. Else a large raise would leave only its slowest.
+const TIMED: usize = 5;
 /// Fewer boots than this are filled up with the default, so that no single one decides.
 const ENOUGH: usize = 3;
 /// In seconds. A longer wait is a fault and no boot.
@@ -62,9 +64,13 @@ impl Boots {
             return;
         }
         let before: FxHashSet<&InstanceId> = last.live().map(|instance| &instance.id).collect();
-        for instance in group.live().filter(|instance| !before.contains(&instance.id)) {
-            let launched = self.take_ask().unwrap_or(now);
-            self.booting.insert(Arc::clone(&instance.provider_id), launched);
+        // An instance that nobody waited for may be a whole refresh interval old when it is listed.
+        let awaited = (last.missing() > 0).then_some(now);
+        let new = group.live().filter(|instance| !before.contains(&instance.id));
+        for (place, instance) in new.enumerate() {
+            if let Some(launched) = self.take_ask().or(awaited).filter(|_| place < TIMED) {
+                self.booting.insert(Arc::clone(&instance.provider_id), launched);
+            }
         }
         // Time spent waiting for capacity is no boot time.
         let held_up = group.launch_failure.is_some() || group.launch_suspended;

@@ -21,6 +21,8 @@ pub(super) struct Fleet {
     /// When it was last seen in a cluster that was up to date.
     pub(super) seen: i64,
     pub(super) horizon: Horizon,
+    /// The horizon of the groups on which it was last planned.
+    pub(super) last_placed: Option<Horizon>,
     watch: Option<Watch>,
 }
 
@@ -33,6 +35,42 @@ struct Watch {
     held: u32,
     /// The latest edge of a schedule that has been near; an ended one leaves [`Demand::known`].
     schedule_edge: Option<i64>,
+    /// The next edge as of the last call. Once a window is open, its start is no longer told.
+    next_edge: Option<i64>,
+    /// The count before a schedule last raised it, and when that was.
+    before_schedule: Option<(u32, i64)>,
+}
+
+impl Watch {
+    fn new(demand: &Demand, now: i64) -> Self {
+        let mut watch = Self {
+            trend: Trend::new(demand.replicas),
+            detector: Detector::default(),
+            held: demand.replicas,
+            schedule_edge: None,
+            next_edge: None,
+            before_schedule: None,
+        };
+        watch.see_schedules(demand, now);
+        watch
+    }
+
+    fn see_schedules(&mut self, demand: &Demand, now: i64) {
+        let edges = (demand.known.iter().filter(|known| known.scheduled))
+            .flat_map(|known| [Some(known.from), known.until])
+            .filter_map(|edge| Some(edge?.as_second()))
+            .filter(|edge| *edge > now);
+        let near = edges.clone().chain(self.next_edge).filter(|edge| *edge <= now + NEAR_SCHEDULE);
+        self.schedule_edge = self.schedule_edge.max(near.max());
+        self.next_edge = edges.min();
+    }
+
+    /// The count that a coming jump starts from. A rise that has not been sampled yet, or that a
+    /// schedule has just made, may be that very jump.
+    fn base(&self, now: i64) -> u32 {
+        let before = self.before_schedule.filter(|(_, at)| now - at <= jump::LONGEST);
+        before.map_or(self.trend.replicas(), |(replicas, _)| replicas).min(self.held)
+    }
 }
 
 /// The ticks that have passed since the last call.
@@ -49,6 +87,7 @@ impl Fleet {
             recurring: Recurring::default(),
             seen,
             horizon: Horizon(DEFAULT_BOOT_TIME),
+            last_placed: None,
             watch: None,
         }
     }
@@ -63,12 +102,11 @@ impl Fleet {
         self.seen = now;
         let replicas = demand.replicas;
         let Some(watch) = &mut self.watch else {
-            let (trend, detector) = (Trend::new(replicas), Detector::default());
-            self.watch = Some(Watch { trend, detector, held: replicas, schedule_edge: None });
+            self.watch = Some(Watch::new(demand, now));
             self.recurring.skip_to(now);
             return;
         };
-        watch.schedule_edge = near_schedule_edge(demand, now).max(watch.schedule_edge);
+        watch.see_schedules(demand, now);
         let held = std::mem::replace(&mut watch.held, replicas);
         for ago in (0..ticks.count).rev() {
             self.tick(if ago == 0 { replicas } else { held }, ticks.latest - ago * TICK);
@@ -79,7 +117,10 @@ impl Fleet {
     }
 
     fn tick(&mut self, replicas: u32, at: i64) {
-        let Some(Watch { trend, detector, schedule_edge, .. }) = &mut self.watch else { return };
+        let Some(Watch { trend, detector, schedule_edge, before_schedule, .. }) = &mut self.watch
+        else {
+            return;
+        };
         let scheduled = schedule_edge.is_some_and(|edge| (at - edge).abs() <= NEAR_SCHEDULE);
         let step = f64::from(replicas.abs_diff(trend.replicas()));
         // A fleet's usual movement goes on beside a schedule, and is still its trend.
@@ -87,6 +128,9 @@ impl Fleet {
             self.errors.margin(Level::Eager) * f64::from(replicas) + trend.growth(self.horizon);
         let by_schedule = scheduled && step > usual;
 
+        if by_schedule && before_schedule.is_none_or(|(_, then)| at - then > jump::LONGEST) {
+            *before_schedule = Some((trend.replicas(), at));
+        }
         trend.push(replicas, by_schedule, self.horizon);
         if by_schedule {
             detector.overlook(at);
@@ -122,7 +166,8 @@ impl Fleet {
             replicas.saturating_add(spare.ceil() as u32)
         };
         let under_way = self.watch.as_ref().and_then(|watch| watch.detector.under_way());
-        let jump = (self.recurring.coming(demand.replicas, under_way, self.lead(demand), now))
+        let base = self.watch.as_ref().map_or(demand.replicas, |watch| watch.base(now));
+        let jump = (self.recurring.coming(base, under_way, self.lead(demand), now))
             .map(|(replicas, period)| (with(replicas, 0.0), period.basis()));
         // A jump that goes as expected stops at its usual height, however steep it is now.
         // That height says nothing of the time after which a rise is a ramp.
@@ -154,12 +199,4 @@ impl Fleet {
     fn lead(&self, demand: &Demand) -> i64 {
         Horizon(self.horizon.0.saturating_add(demand.lead)).seconds()
     }
-}
-
-fn near_schedule_edge(demand: &Demand, now: i64) -> Option<i64> {
-    (demand.known.iter().filter(|known| known.scheduled))
-        .flat_map(|known| [Some(known.from), known.until])
-        .filter_map(|edge| Some(edge?.as_second()))
-        .filter(|edge| (now - edge).abs() <= NEAR_SCHEDULE)
-        .max()
 }

@@ -96,7 +96,8 @@ impl Learned {
                 self.fleets.insert(name.clone(), Fleet::new(now));
             }
             let Some(fleet) = self.fleets.get_mut(&name) else { continue };
-            fleet.horizon = horizons.of(demand);
+            fleet.last_placed = horizons.placed(demand).or(fleet.last_placed);
+            fleet.horizon = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
             if let Some(ticks) = ticks {
                 fleet.observe(demand, ticks, now);
             }
@@ -193,9 +194,13 @@ impl<'a> Horizons<'a> {
         Self { boot_times, placed, slowest }
     }
 
-    /// A fleet that is placed nowhere, as at zero replicas, may land in the slowest group.
-    fn of(&self, demand: &Demand) -> Horizon {
-        let allowed = || demand.groups.iter().filter_map(|name| self.boot_times.get(name)).max();
-        Horizon(*self.placed.get(&*demand.fleet).or_else(allowed).unwrap_or(&self.slowest))
+    fn placed(&self, demand: &Demand) -> Option<Horizon> {
+        self.placed.get(&*demand.fleet).copied().map(Horizon)
+    }
+
+    /// A fleet that has never been placed may land in the slowest group.
+    fn unplaced(&self, demand: &Demand) -> Horizon {
+        let allowed = demand.groups.iter().filter_map(|name| self.boot_times.get(name)).max();
+        Horizon(*allowed.unwrap_or(&self.slowest))
     }
 }

@@ -120,3 +120,32 @@ fn a_new_leader_adopts_what_the_last_one_timed() {
     standby.learned.adopt_boot_times(Learned::decode(&leader.learned.encode()).unwrap());
     assert_eq!(standby.after(1), 90);
 }
+
+#[test]
+fn the_stragglers_of_a_large_raise_do_not_decide() {
+    let mut cloud = Cloud::new();
+    cloud.after(0);
+    cloud.group.desired = 40;
+    cloud.after(0);
+    for place in 0..40 {
+        cloud.list_instance();
+        cloud.ready_in(if place % 6 == 3 { 400 } else { 50 });
+    }
+    let nodes = std::mem::take(&mut cloud.cluster.nodes);
+    cloud.after(0);
+    cloud.cluster.nodes = nodes;
+    assert_eq!(cloud.after(400), 50);
+}
+
+#[test]
+fn a_launch_that_is_first_seen_half_done_is_not_timed() {
+    let mut cloud = Cloud::new();
+    cloud.after(0);
+    for _ in 0..3 {
+        cloud.group.desired += 1;
+        cloud.list_instance();
+        cloud.after(60);
+        cloud.ready_in(15);
+        assert_eq!(cloud.after(15), 120);
+    }
+}

@@ -115,3 +115,20 @@ fn an_expected_jump_that_outgrows_its_past_is_followed_as_a_ramp() {
     story.play(3 * DAY + NOON..3 * DAY + NOON + 8 * MINUTE, ramp);
     assert!(story.demand().forecast >= ramp(3 * DAY + NOON + 10 * MINUTE));
 }
+
+#[test]
+fn a_jump_that_has_come_is_not_expected_on_top_of_itself() {
+    let demand = |second: i64| 100 * (1 + second / DAY) as u32 + pulse(DAY, NOON, HOUR)(second);
+    let fourth = 3 * DAY + NOON;
+    for scheduled in [false, true] {
+        let mut story = Story::new();
+        story.play(0..fourth - HOUR, demand);
+        let (from, reason) = (at(fourth), String::new());
+        story.demand().known = vec![Known { from, until: None, replicas: 900, scheduled, reason }];
+        story.play(fourth - HOUR..fourth, demand);
+        story.see(fourth, 450);
+        // Between two samples, and then at each.
+        assert_eq!(story.see(fourth + 1, 900), 0);
+        assert_eq!(story.play(fourth + 5..fourth + 10 * MINUTE, demand), 0, "{scheduled}");
+    }
+}

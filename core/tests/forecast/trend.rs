@@ -134,6 +134,18 @@ fn steps_that_a_schedule_explains_are_no_trend_and_no_error() {
     assert!(untold.play(0..HOUR, stairs) > 0 && untold.error() > 0.0);
 }
 
+#[test]
+fn a_ramp_is_followed_inside_an_open_window() {
+    let (mut story, mut plain) = (Story::new(), Story::new());
+    for second in (0..600).step_by(10) {
+        let (from, until, reason) = (at(second), Some(at(DAY)), String::new());
+        story.demand().known = vec![Known { from, until, replicas: 5, scheduled: true, reason }];
+        let replicas = 20 + second as u32;
+        assert_eq!(story.see(second, replicas), plain.see(second, replicas));
+    }
+    assert!(story.demand().forecast > 700);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64,
