@@ -63,7 +63,8 @@ fn decode(packed: &[u8], planning: &mut Planning) -> Result<(), Box<dyn std::err
 }
 
 /// Starts from what is stored. Whatever is wrong with that is said, and never fatal.
-pub(super) async fn restore(store: &Store, planning: &mut Planning) {
+/// False if it may be there and could not be read for the moment, so that it must not be replaced.
+pub(super) async fn restore(store: &Store, planning: &mut Planning) -> bool {
     let backoff =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_jitter();
     let loaded = (|| store.load(TOPIC)).retry(backoff).when(|error| error.transient).await;
@@ -72,8 +73,13 @@ pub(super) async fn restore(store: &Store, planning: &mut Planning) {
         Ok(Some(Ok(()))) => tracing::info!("restored what was learned from {place}"),
         Ok(Some(Err(cause))) => tracing::warn!("{place} is unreadable ({cause}); learning again"),
         Ok(None) => tracing::info!("{place} does not exist; learning from the start"),
+        Err(error) if error.transient => {
+            tracing::warn!("{error}; going on without what was learned for now");
+            return false;
+        }
         Err(error) => tracing::warn!("{error}; learning from the start"),
     }
+    true
 }
 
 /// Takes the last leader's boot times: a standby sees launches late, and so times them too short.

@@ -42,12 +42,12 @@ impl Service {
         self.leadership.mark_unchanged();
         let start = async {
             let restore = saved::restore(&self.store, &mut planning);
-            tokio::join!(self.watches.loaded(), restore, self.engine.executor.take_over()).0
+            tokio::join!(self.watches.loaded(), restore, self.engine.executor.take_over())
         };
-        match stop.run_until_cancelled(start).await {
-            Some(loaded) if !stop.is_cancelled() => loaded?,
+        let mut restored = match stop.run_until_cancelled(start).await {
+            Some((loaded, restored, ())) if !stop.is_cancelled() => loaded.map(|()| restored)?,
             _ => return Ok(()),
-        }
+        };
 
         let mut dispatch = Dispatch::new(self.engine.clone());
         let mut saving = Saving::new(self.store.clone());
@@ -73,7 +73,8 @@ impl Service {
                         tokio::join!(self.engine.executor.take_over(), adopt);
                     }
                     () = tokio::time::sleep_until(saving.due) => {
-                        saving.start(&planning, self.engine.executor.writes()).await;
+                        restored = restored || saved::restore(&self.store, &mut planning).await;
+                        saving.start(&planning, restored && self.engine.executor.writes()).await;
                         // Storing is no reason to plan again.
                         continue;
                     }
@@ -81,7 +82,7 @@ impl Service {
                 break;
             }
         }
-        saving.start(&planning, self.engine.executor.writes()).await;
+        saving.start(&planning, restored && self.engine.executor.writes()).await;
         tokio::join!(dispatch.finish(), saving.finish());
         Ok(())
     }
