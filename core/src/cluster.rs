@@ -5,13 +5,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cloud::GroupName;
+use crate::cloud::{GroupName, Instance};
 use crate::demand::Demand;
 use crate::pod::{Labels, PodShape, Taint};
 use crate::resources::Resources;
 
 /// The taint that `standalone` mode sets on a node just before it removes it.
 pub const REMOVAL_TAINT: &str = "fleetnode.dev/removing";
+
+/// The provider IDs of machines that are surely no instance of a group.
+const OFF_CLOUD: [&str; 3] = ["eks-hybrid:", "gce:", "azure:"];
 
 /// Nodes, pods and fleets at one instant.
 #[derive(Debug, Clone, Default)]
@@ -75,6 +78,15 @@ impl Node {
     /// Of several nodes with one provider ID, the highest in this order stands for the machine.
     pub fn standing(&self) -> impl Ord {
         (self.busy, self.ready, self.created, &self.name)
+    }
+
+    /// Whether it is in use and, for all that its provider ID says, may be this instance.
+    pub fn may_be_working_on(&self, instance: &Instance) -> bool {
+        let scheme = instance.provider_id.split_once(':').map_or("", |(scheme, _)| scheme);
+        let has = |scheme| self.provider_id.starts_with(scheme);
+        let is_another = has(scheme) || OFF_CLOUD.into_iter().any(has);
+        (!is_another || self.provider_id.ends_with(instance.id.as_str()))
+            && (self.busy || self.pods.iter().any(|pod| pod.role != Role::Daemon))
     }
 }
 

@@ -30,6 +30,14 @@ pub struct PodShape {
     pub unmodelled: Vec<String>,
 }
 
+impl PodShape {
+    /// Whether both ask for the same labels on their nodes.
+    pub fn selects_like(&self, other: &Self) -> bool {
+        self.node_selector == other.node_selector
+            && self.required_affinity == other.required_affinity
+    }
+}
+
 /// A share of something that each node has a fixed number of.
 ///
 /// A host port is 1 of 1, as is one-pod-a-node anti-affinity; two of Agones' dynamic

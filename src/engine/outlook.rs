@@ -10,9 +10,6 @@ use fleetnode_core::demand::FleetRef;
 use fleetnode_core::planner::{GroupPlan, Plan, Settings, Snapshot};
 use rustc_hash::FxHashMap;
 
-/// The provider IDs of machines that are surely no instance of a group.
-const OFF_CLOUD: [&str; 3] = ["eks-hybrid:", "gce:", "azure:"];
-
 /// What the executor and the servers work from.
 #[derive(Debug)]
 pub(crate) struct Outlook {
@@ -61,17 +58,6 @@ impl Outlook {
     /// The one of an instance's nodes that the planner goes by.
     pub(crate) fn node(&self, instance: &Instance) -> Option<&Node> {
         self.nodes(instance).max_by_key(|node| node.standing())
-    }
-
-    /// The nodes that may be this instance's although their provider ID is not its own.
-    pub(crate) fn lookalikes(&self, instance: &Instance) -> impl Iterator<Item = &Node> {
-        let scheme = instance.provider_id.split_inclusive(':').next().unwrap_or_default();
-        self.cluster.nodes.iter().filter(move |node| {
-            let id = &node.provider_id;
-            let is_told = |scheme| id.starts_with(scheme);
-            id.ends_with(instance.id.as_str())
-                || !(is_told(scheme) || OFF_CLOUD.into_iter().any(is_told))
-        })
     }
 
     /// Whether enough is known to take anything away: not just after a start, nor from stale watches.

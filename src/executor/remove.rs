@@ -1,7 +1,7 @@
 //! Terminates instances by ID: once, only the group's own, never a busy one, never below min.
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
-use fleetnode_core::cluster::{Node, Role};
+use fleetnode_core::cluster::Node;
 use fleetnode_core::time::elapsed;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -97,9 +97,9 @@ impl Turn<'_> {
                 instance.id
             ))
         })?;
-        let in_use = |node: &&Node| node.busy || node.pods.iter().any(|it| it.role != Role::Daemon);
         if outlook.node(instance).is_none()
-            && let Some(Node { name, provider_id, .. }) = outlook.lookalikes(instance).find(in_use)
+            && let Some(Node { name, provider_id, .. }) =
+                outlook.cluster.nodes.iter().find(|node| node.may_be_working_on(instance))
         {
             return Err(Refusal::Unsafe(format!(
                 "{} may be node {name}, which is in use and has the provider ID {provider_id:?}; \

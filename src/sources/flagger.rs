@@ -101,10 +101,6 @@ pub(super) fn analyse(fleets: &mut Fleets<'_>) {
     }
 }
 
-fn has_same_nodes(old: &PodShape, new: &PodShape) -> bool {
-    (&old.node_selector, &old.required_affinity) == (&new.node_selector, &new.required_affinity)
-}
-
 fn fits_in_place(old: &PodShape, new: &PodShape) -> bool {
     room_left(old, new, 1) == 1
 }
@@ -116,7 +112,7 @@ fn room_left(old: &PodShape, new: &PodShape, count: u32) -> u32 {
         let room = i128::from(old.requests.get(name)) * i128::from(count);
         u32::try_from(room.checked_div(each.into())?).ok()
     });
-    if has_same_nodes(old, new) { fits.fold(count, u32::min) } else { 0 }
+    if old.selects_like(new) { fits.fold(count, u32::min) } else { 0 }
 }
 
 /// Flagger gives the primary a copy of the target's scaler, so that is in no one's manifests either.

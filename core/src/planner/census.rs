@@ -1,15 +1,11 @@
 //! Where each fleet's pods are.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use rustc_hash::FxHashSet;
 
 use super::matching::ZONE;
 use super::members::Roster;
 use super::pool::{Host, Pool, Share};
 use crate::cluster::{Cluster, Node, Role};
-use crate::demand::FleetRef;
 use crate::pod::PodShape;
 
 /// One fleet's pods.
@@ -76,11 +72,7 @@ impl<'a> Census<'a> {
     }
 
     /// Counts the pods that are in no pool, and answers each fleet's totals.
-    pub(super) fn finish(
-        mut self,
-        roster: &Roster<'a>,
-        elsewhere: &mut FxHashSet<Arc<FleetRef>>,
-    ) -> Vec<Headcount<'a>> {
+    pub(super) fn finish(mut self, roster: &Roster<'a>) -> Vec<Headcount<'a>> {
         for listed in [true, false] {
             let nodes = roster.others().filter(|(_, is_listed)| *is_listed == listed);
             nodes.for_each(|(node, _)| self.count(node));
@@ -95,23 +87,7 @@ impl<'a> Census<'a> {
                 heads.unschedulable |= pod.unschedulable;
             }
         }
-        self.locate_the_podless(elsewhere);
         self.heads
-    }
-
-    /// A fleet at zero is expected where it last ran, or else where the one that it is like runs.
-    fn locate_the_podless(&mut self, elsewhere: &mut FxHashSet<Arc<FleetRef>>) {
-        let (fleets, before) = (&self.cluster.fleets, std::mem::take(elsewhere));
-        for (fleet, heads) in fleets.iter().zip(&mut self.heads).filter(|(_, heads)| !heads.inside)
-        {
-            heads.outside |= before.contains(&fleet.fleet);
-            elsewhere.extend(heads.outside.then(|| Arc::clone(&fleet.fleet)));
-        }
-        for (fleet, heads) in fleets.iter().zip(&mut self.heads).filter(|(_, heads)| !heads.inside)
-        {
-            let like = fleet.runs_like.and_then(|at| fleets.get(at as usize));
-            heads.outside |= like.is_some_and(|like| elsewhere.contains(&like.fleet));
-        }
     }
 
     fn count(&mut self, node: &'a Node) {

@@ -33,7 +33,7 @@ pub(super) fn is_leaving(taint: &Taint) -> bool {
 }
 
 /// Whether a taint tells of one node's state, and not of what its group is for.
-pub(super) fn is_passing(taint: &Taint) -> bool {
+pub fn is_passing(taint: &Taint) -> bool {
     let key = taint.key.as_str();
     key.starts_with("node.kubernetes.io/")
         || key.starts_with("status-taint.cluster-autoscaler.kubernetes.io/")

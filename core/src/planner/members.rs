@@ -39,7 +39,7 @@ pub(super) struct Member<'a> {
     pub(super) state: State,
     /// Whether it holds a pod that does not just come with the node.
     pub(super) occupied: bool,
-    /// Whether its node may still gain labels and devices.
+    /// Whether it may still gain a node, or its node labels and devices.
     pub(super) young: bool,
 }
 
@@ -95,8 +95,10 @@ impl<'a> Roster<'a> {
                     let since = nodeless.get(&instance.id).copied().unwrap_or(clock.now);
                     memory.nodeless.insert(instance.id.clone(), since);
                     let late = clock.witnessed(after(since, join_time));
-                    let state = if late { State::NeverJoined } else { State::Coming };
-                    Member { instance, node: None, state, occupied: false, young: true }
+                    // What cannot be removed must not be replaced, or the group would grow to its max.
+                    let lost = late && !self.nodes.iter().any(|it| it.may_be_working_on(instance));
+                    let state = if lost { State::NeverJoined } else { State::Coming };
+                    Member { instance, node: None, state, occupied: false, young: !late }
                 }
             });
         }

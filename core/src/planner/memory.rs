@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::backoff::Backoff;
 use super::hold::Hold;
+use super::homes::Homes;
 use super::model::LastNode;
 use super::place::Openings;
 use super::stall::Stall;
 use super::wants::Owner;
 use crate::cloud::{GroupName, InstanceId};
 use crate::cluster::NodeShape;
-use crate::demand::FleetRef;
 
 /// The planner's timers and what it has learned of each group.
 ///
@@ -26,8 +26,7 @@ pub struct Memory {
     pub(super) stalls: FxHashMap<Owner, Stall>,
     /// It knows groups by their place in `groups`.
     pub(super) openings: Openings,
-    /// The fleets that were last seen on other nodes only.
-    pub(super) elsewhere: FxHashSet<Arc<FleetRef>>,
+    pub(super) homes: Homes,
     pub(super) stale_since: Option<Timestamp>,
 }
 

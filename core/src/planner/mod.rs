@@ -7,6 +7,7 @@ mod choice;
 mod clock;
 mod floor;
 mod hold;
+mod homes;
 mod matching;
 mod members;
 mod memory;
@@ -30,6 +31,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use matching::is_passing;
 pub use memory::Memory;
 pub use plan::{FleetShare, GroupPlan, NextChange, Plan, Unplaced};
 pub use planning::plan;

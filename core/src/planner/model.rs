@@ -10,6 +10,7 @@ use super::matching::{is_passing, is_zone};
 use super::members::{Member, State};
 use crate::cloud::Group;
 use crate::cluster::{Node, NodeShape, Role};
+use crate::pod::Taint;
 use crate::resources::Resources;
 
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -61,7 +62,8 @@ impl LastNode {
             Some(node) => {
                 let young = samples.iter().all(|(_, young)| *young);
                 let expected = self.shape.as_ref().or(template).filter(|_| young);
-                let shape = merge(node, &samples, expected.map(|shape| &**shape));
+                let mut shape = merge(node, &samples, expected.map(|shape| &**shape));
+                self.drop_taints_set_by_hand(&mut shape, members);
                 if current(node) {
                     self.shape = Some(Arc::clone(&shape));
                 }
@@ -81,6 +83,21 @@ impl LastNode {
             }
         }
         Some(model)
+    }
+
+    /// A new taint on one old node, or on nodes that are being drained, is not the group's.
+    /// Taken for that, it would keep pods from asking for the node that would show otherwise.
+    fn drop_taints_set_by_hand(&self, shape: &mut Arc<NodeShape>, members: &[Member]) {
+        let mut witnesses = members.iter().filter(|member| member.state == State::Ready);
+        let believed = witnesses
+            .next()
+            .is_some_and(|first| first.young || self.shape.is_none() || witnesses.next().is_some());
+        let known = |taint: &Taint| {
+            [&self.shape, &self.template].into_iter().flatten().any(|it| it.taints.contains(taint))
+        };
+        if !believed && !shape.taints.iter().all(known) {
+            Arc::make_mut(shape).taints.retain(known);
+        }
     }
 
     /// A template that cannot be read for the moment is no change.
@@ -133,7 +150,7 @@ fn typical<'a>(samples: &[(&'a Node, bool)]) -> Option<&'a Node> {
     let oddness = |&&(node, young): &&(&'a Node, bool)| {
         let taints = node.shape.taints.iter().filter(|taint| !is_passing(taint)).count();
         let peers = label_counts.get(&node.shape.labels.len()).copied();
-        (young, taints, Reverse(peers), node.created, &node.name)
+        (taints, young, Reverse(peers), node.created, &node.name)
     };
     samples.iter().min_by_key(oddness).map(|(node, _)| *node)
 }

@@ -6,6 +6,7 @@ use super::Snapshot;
 use super::choice::{Chooser, find};
 use super::floor::narrow;
 use super::matching::{Objection, is_zone};
+use super::members::State;
 use super::plan::Unplaced;
 use super::pool::Pool;
 use super::reasons::obstacle;
@@ -149,6 +150,11 @@ pub(super) fn group_warnings(survey: &Survey) -> Vec<String> {
         lines.push(format!("no template, so {effect}: {why}"));
     }
     lines.extend(obstacle(survey).map(|why| format!("not counted on for new nodes: {why}")));
+    if survey.count(|it| it.node.is_none() && !it.young && it.state == State::Coming) > 0 {
+        let line = "instances with no Node are neither removed nor replaced, since they may be \
+                    nodes in use that lack a proper spec.providerID; set it on every node";
+        lines.push(line.to_owned());
+    }
     if group.terminate_suspended {
         lines.push("not counted on to remove nodes: its Terminate process is suspended".to_owned());
     }

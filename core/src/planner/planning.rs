@@ -39,7 +39,9 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: Timestamp) -> (Plan, M
     let mut census = Census::new(cluster);
     let mut pools: Vec<_> =
         pools(&surveys, &cluster.daemon_sets).map(|it| census.visit(it)).collect();
-    let fleets = cluster.fleets.iter().zip(census.finish(&roster, &mut memory.elsewhere));
+    let mut heads = census.finish(&roster);
+    memory.homes.locate(&cluster.fleets, &mut heads);
+    let fleets = cluster.fleets.iter().zip(heads);
     let mut wants: Vec<_> = fleets.map(|(demand, heads)| Want::fleet(demand, heads)).collect();
     if snapshot.settings.buy_for_unschedulable {
         wants.extend(strays(cluster, &wants));

@@ -171,8 +171,15 @@ fn a_fleet_at_zero_is_expected_where_it_last_ran() {
     world.fleet().known = vec![schedule(0, 600, 30)];
     assert_eq!([world.floor(), world.floor()], [0, 0]);
 
+    let mut moved = world.clone();
+    moved.shape().node_selector = labels(&[("pool", "games")]);
+    assert_eq!(moved.floor(), 10);
+
     let own = world.add_node(0);
     world.run(0, own, 1);
+    world.plan();
+    // The instance is gone, and its Node lingers.
+    world.group(0).instances.clear();
     world.plan();
     world.node(own).pods.clear();
     assert_eq!(world.floor(), 10);

@@ -104,6 +104,26 @@ fn one_odd_node_does_not_speak_for_the_group() {
 }
 
 #[test]
+fn a_taint_set_by_hand_on_the_last_node_does_not_block_the_group() {
+    for (minutes, cordoned) in [(60, false), (0, true)] {
+        let mut world = World::arena(0);
+        world.add_node(0);
+        world.plan();
+        world.wait(minutes * MINUTE).node_shape(0).taints.push(taint("maintenance"));
+        world.node(0).cordoned = cordoned;
+        world.plan();
+        world.remove_node(0);
+        world.fleet().replicas = 30;
+        assert_eq!(world.floor(), 10, "{cordoned}");
+    }
+
+    let mut world = World::arena(30);
+    world.add_node(0);
+    world.node_shape(0).taints.push(taint("untagged"));
+    assert_eq!([world.floor(), world.wait(60 * MINUTE).floor()], [0, 0], "it came with this one");
+}
+
+#[test]
 fn a_gpu_that_is_not_reported_yet_is_on_its_way() {
     let mut world = World::arena(2);
     world.template(0).allocatable.set(GPU, 1);

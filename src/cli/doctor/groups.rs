@@ -10,6 +10,8 @@ use crate::executor::Mode;
 
 /// The tag by which cluster-autoscaler usually discovers its groups.
 const AUTOSCALER_TAG: &str = "k8s.io/cluster-autoscaler/enabled";
+/// The start of the tag on which the shipped IAM policies allow changes.
+const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 const MOST_TAGS: usize = 50;
 
 /// `unmatched` says which of the flags found no group.
@@ -22,8 +24,19 @@ pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -
         let statuses =
             std::iter::repeat_n(Status::Fail, fatal).chain(std::iter::repeat(Status::Warn));
         let mut found: Vec<_> = statuses.zip(group.faults()).chain(risks(group, mode)).collect();
-        if found.is_empty() {
-            found.push((Status::Ok, format!("{} to {} nodes", group.min(), group.max())));
+        match group.tags.keys().find_map(|key| key.strip_prefix(CLUSTER_TAG)) {
+            None => {
+                let message = format!(
+                    "it has no tag {CLUSTER_TAG}NAME, without which the shipped IAM policies allow \
+                     no change to it; tag it, unless your policy differs"
+                );
+                found.push((Status::Warn, message));
+            }
+            Some(cluster) if found.is_empty() => {
+                let (min, max) = (group.min(), group.max());
+                found.push((Status::Ok, format!("{min} to {max} nodes, of cluster {cluster}")));
+            }
+            Some(_) => {}
         }
         findings.extend(found.iter().map(|(status, message)| status.of(&check, message)));
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::NodeShape;
+use fleetnode_core::planner::is_passing;
+use fleetnode_core::pod::{Effect, Taint};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 
@@ -12,15 +14,19 @@ use super::{Finding, Status};
 use crate::store::call;
 
 const TAG: &str = "k8s.io/cluster-autoscaler/node-template";
-/// Parts of the keys that Kubernetes, AWS and autoscalers set by themselves.
-const AUTOMATIC: [&str; 7] = [
+/// The starts of the labels that Kubernetes, AWS and its add-ons set by themselves.
+const AUTOMATIC: [&str; 11] = [
     "kubernetes.io/",
+    "beta.kubernetes.io/",
+    "failure-domain.beta.kubernetes.io/",
+    "node.kubernetes.io/instance-type",
+    "node.kubernetes.io/windows-build",
+    "topology.",
     "k8s.io/",
-    "k8s.aws/",
-    "amazonaws.com/",
-    "aws.com/",
-    "ClusterAutoscaler",
-    "fleetnode.dev/",
+    "eks.amazonaws.com/",
+    "vpc.amazonaws.com/",
+    "k8s.amazonaws.com/eniConfig",
+    "alpha.eksctl.io/instance-id",
 ];
 
 pub(super) async fn check(client: &kube::Client, groups: &[Arc<Group>]) -> Vec<Finding> {
@@ -61,14 +67,49 @@ fn compare(group: &Group, node: &Node) -> Option<Finding> {
 }
 
 fn missing_tags(template: &NodeShape, node: &Node) -> Vec<String> {
-    let is_own = |key: &str| !AUTOMATIC.iter().any(|part| key.contains(part));
+    let is_own = |key: &str| !AUTOMATIC.iter().any(|part| key.starts_with(part));
+    let lasts = |key: &String| {
+        !is_passing(&Taint { key: key.clone(), value: String::new(), effect: Effect::NoSchedule })
+    };
     let labels = (node.metadata.labels.iter().flatten())
         .filter(|(key, value)| is_own(key) && template.labels.get(*key) != Some(value))
         .map(|(key, value)| format!("{TAG}/label/{key}={value}"));
     let taints = (node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()))
-        .filter(|taint| is_own(&taint.key) && template.taints.iter().all(|it| it.key != taint.key))
+        .filter(|taint| lasts(&taint.key) && template.taints.iter().all(|it| it.key != taint.key))
         .map(|it| {
             format!("{TAG}/taint/{}={}:{}", it.key, it.value.as_deref().unwrap_or(""), it.effect)
         });
     labels.chain(taints).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn it_asks_for_what_pods_select_on_and_not_for_one_nodes_state() {
+        let labels = json!({
+            "alpha.eksctl.io/instance-id": "i-1",
+            "k8s.amazonaws.com/accelerator": "a10g",
+            "kubernetes.io/hostname": "a",
+            "node.kubernetes.io/lifecycle": "spot",
+            "topology.k8s.aws/zone-id": "use1-az1",
+        });
+        let taints = [
+            "aws-node-termination-handler/spot-itn",
+            "node.cilium.io/agent-not-ready",
+            "node-role.kubernetes.io/game",
+        ]
+        .map(|key| json!({"key": key, "effect": "NoSchedule"}));
+        let node = json!({"metadata": {"labels": labels}, "spec": {"taints": taints}});
+        let wanted = [
+            "label/k8s.amazonaws.com/accelerator=a10g",
+            "label/node.kubernetes.io/lifecycle=spot",
+            "taint/node-role.kubernetes.io/game=:NoSchedule",
+        ];
+        let missing = missing_tags(&NodeShape::default(), &serde_json::from_value(node).unwrap());
+        assert_eq!(missing, wanted.map(|tag| format!("{TAG}/{tag}")));
+    }
 }

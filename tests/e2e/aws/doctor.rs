@@ -52,6 +52,7 @@ async fn doctor_passes_what_is_shipped_and_says_how_to_mend_the_rest() {
         ("warn", "iam", "eks:DescribeNodegroup is denied"),
         ("fail", "group risky", "z9.huge"),
         ("warn", "group risky", "AZRebalance"),
+        ("warn", "group risky", "no tag kubernetes.io/cluster/NAME"),
         ("warn", "group risky", "cluster-autoscaler may be sizing it too"),
         ("warn", "group games", "node-template/label/pool=a"),
         ("warn", "group games", "node-template/taint/games=:NoSchedule"),
