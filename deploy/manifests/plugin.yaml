@@ -296,6 +296,10 @@ spec:
           ports:
             - {name: http, containerPort: 8087}
             - {name: grpc, containerPort: 8086}
+          # The Service sends calls here for a moment after the pod is told to go.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           # HTTP starts once AWS and the API server have first answered.
           startupProbe:
             httpGet: {path: /healthz, port: http}

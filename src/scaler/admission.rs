@@ -99,6 +99,7 @@ fn judge(request: &Value, spec: &Value, watches: &Watches) -> Result<(), Invalid
     let claim = Claim {
         namespace: request["namespace"].as_str().unwrap_or_default(),
         name,
+        holds: false,
         created: Timestamp::MAX,
         target: &checked.target,
         hpa: matches!(checked.mode, Mode::Hpa(_)).then_some(&hpa),

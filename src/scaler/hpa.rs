@@ -1,4 +1,4 @@
-//! One sync of a FleetScaler that has `hpa`: the HPA, idling, and a Canary's primary twin.
+//! One sync of a FleetScaler that has `hpa`: the HPA and idling.
 
 use std::time::Duration;
 
@@ -7,15 +7,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::activation::Activity;
-use super::api::Path;
-use super::check::Checked;
 use super::owned::{Content, Owned};
 use super::problem::Problem;
 use super::protect::Floor;
 use super::record::Record;
 use super::resource::{ACTIVE, HpaSpec, TextMap, Truth};
 use super::workload::Workload;
-use crate::cluster::slim::{Canary, Phase};
 
 /// Parts of the keys by which other tools claim an object; a copy would be taken for their own.
 const BOOKKEEPING: [&str; 5] = [
@@ -85,7 +82,7 @@ pub(super) async fn apply(
         .map_or((hpa.min_replicas, hpa.max_replicas), |idle| (idle, idle));
     let floor = shield(workload).await?;
     let mut spec = json!({"metrics": hpa.metrics, "behavior": hpa.behavior});
-    aim(&mut spec, workload, (bounds.0.max(floor), bounds.1.max(floor)));
+    aim(&mut spec, workload, (bounds.0.max(floor.replicas), bounds.1.max(floor.replicas)));
     let content = Content {
         labels: inherited(record.meta.labels.as_ref(), |_| true),
         annotations: inherited(record.meta.annotations.as_ref(), |_| true),
@@ -99,7 +96,9 @@ pub(super) async fn apply(
             let why = if let Activity::Active(why) = &activity { why } else { "minReplicas" };
             workload.resize(record, hpa.min_replicas, why).await?
         }
-        _ => None,
+        _ => {
+            (floor.replicas > bounds.0 && floor.replicas >= workload.replicas).then_some(floor.why)
+        }
     };
     workload.report_safety(&mut record.status, held);
     (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
@@ -115,14 +114,13 @@ pub(super) async fn apply(
 
 /// An HPA scales down without warning, so the costs are kept up to date at every poll.
 /// Gives the count that the HPA must not go below.
-pub(super) async fn shield(workload: &Workload<'_>) -> Result<u32, Problem> {
+pub(super) async fn shield(workload: &Workload<'_>) -> Result<Floor, Problem> {
     let members = workload.members();
     workload.set_deletion_costs(&members).await?;
-    let first = workload.first_ordinal(&members).await?;
-    Ok(Floor::of_allocated(workload.removal(), &members, first).replicas)
+    Ok(workload.floor(&members).await?)
 }
 
-fn aim(spec: &mut Value, workload: &Workload<'_>, (min, max): (u32, u32)) {
+pub(super) fn aim(spec: &mut Value, workload: &Workload<'_>, (min, max): (u32, u32)) {
     let target = &workload.target;
     let reference =
         json!({"apiVersion": &*target.api_version, "kind": &*target.kind, "name": &*target.name});
@@ -135,42 +133,10 @@ fn aim(spec: &mut Value, workload: &Workload<'_>, (min, max): (u32, u32)) {
     }
 }
 
-fn inherited(from: Option<&TextMap>, wanted: impl Fn(&str) -> bool) -> TextMap {
+pub(super) fn inherited(from: Option<&TextMap>, wanted: impl Fn(&str) -> bool) -> TextMap {
     let mut map = from.cloned().unwrap_or_default();
     map.retain(|key, _| wanted(key) && !BOOKKEEPING.iter().any(|part| key.contains(part)));
     map
-}
-
-/// Creates the twin of `source` if it is missing, and brings it up to date at a promotion.
-pub(super) async fn keep_twin(
-    (checked, hpa): (&Checked, &HpaSpec),
-    canary: &Canary,
-    source: Content,
-    twin: &mut Owned,
-    workload: &Workload<'_>,
-    record: &mut Record,
-) -> Result<(), Problem> {
-    let api = &workload.context.api;
-    // A promotion that came and went while fleetnode was not looking shows in this field.
-    let path =
-        Path::new("flagger.app/v1beta1", workload.namespace, "canaries").join(&canary.meta.name);
-    let promoted = api.get(&path).await?["status"]["lastPromotedSpec"].as_str().map(str::to_owned);
-    let missed =
-        record.status.last_promoted_spec.is_some() && record.status.last_promoted_spec != promoted;
-    let promoting = matches!(canary.phase, Phase::Promoting | Phase::Finalising);
-
-    let prefixes = &checked.spec.primary_metadata_prefixes;
-    let wanted = |key: &str| prefixes.iter().any(|prefix| prefix == "*" || key.starts_with(prefix));
-    let mut content = Content {
-        labels: inherited(Some(&source.labels), wanted),
-        annotations: inherited(Some(&source.annotations), wanted),
-        spec: source.spec,
-    };
-    aim(&mut content.spec, workload, checked.spec.primary_bounds(hpa));
-    content.spec["scaleTargetRef"]["name"] = json!(format!("{}-primary", workload.target.name));
-    twin.keep(api, content, promoting || missed).await?;
-    record.status.last_promoted_spec = promoted;
-    Ok(())
 }
 
 #[cfg(test)]

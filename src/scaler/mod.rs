@@ -21,6 +21,7 @@ mod resize;
 mod resource;
 mod rivals;
 mod roster;
+mod twin;
 mod wasm;
 mod webhook;
 mod worker;

@@ -1,17 +1,19 @@
 //! Allocation overflow: marks the allocated pods or game servers that should wind down.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use fleetnode_core::policy::{DeletionOrder, Server};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Path, found};
-use super::problem::Problem;
+use super::problem::{Problem, Reason};
+use super::protect::{Removal, ordinal};
 use super::record::{Record, Severity};
 use super::resource::{Overflow, TextMap};
 use super::rivals::is_fleet;
 use super::workload::Workload;
-use crate::cluster::slim::ServerState;
+use crate::cluster::slim::{Pod, ServerState};
 use crate::cluster::{LabelSet, Objects, Revisions, Servers};
 
 /// An allocated pod or game server.
@@ -22,11 +24,15 @@ struct Candidate {
 }
 
 /// The names of those to mark: every outdated one, and as many others as exceed `wanted`.
-fn excess(mut allocated: Vec<Candidate>, wanted: u32, order: &DeletionOrder) -> Vec<String> {
+fn excess(
+    mut allocated: Vec<Candidate>,
+    wanted: u32,
+    order: impl Fn(&Server, &Server) -> Ordering,
+) -> Vec<String> {
     let staying = allocated.iter().filter(|one| !one.outdated && !one.marked).count();
     let over = staying.saturating_sub(usize::try_from(wanted).unwrap_or(usize::MAX));
     allocated.retain(|one| !one.marked);
-    allocated.sort_by(|a, b| order.compare(&a.server, &b.server));
+    allocated.sort_by(|a, b| order(&a.server, &b.server));
     let (outdated, current): (Vec<_>, Vec<_>) = allocated.into_iter().partition(|one| one.outdated);
     outdated.into_iter().chain(current.into_iter().take(over)).map(|one| one.server.name).collect()
 }
@@ -36,9 +42,39 @@ impl Overflow {
         self.labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
             && self.annotations.iter().flatten().all(|(key, value)| has_annotation(key, value))
     }
+
+    pub(super) fn is_on_pod(&self, pod: &Pod) -> bool {
+        self.is_on(&pod.labels, |key, value| pod.annotations.has(key, value))
+    }
+
+    /// Whether an object's `metadata` has all the marks.
+    pub(super) fn is_in(&self, metadata: &Value) -> bool {
+        [("labels", &self.labels), ("annotations", &self.annotations)].iter().all(|(map, marks)| {
+            marks.iter().flatten().all(|(key, value)| metadata[map][key] == **value)
+        })
+    }
 }
 
-impl Workload<'_> {
+impl<'a> Workload<'a> {
+    /// Takes note of the marks, unless they would take a pod out of the target.
+    pub(super) fn mark_with(&mut self, overflow: &'a Overflow) -> Result<(), Problem> {
+        let read = |key: &&String| {
+            self.selector.iter().flat_map(|it| it.requirements()).any(|it| it.key == **key)
+        };
+        if let Some(key) = overflow.labels.iter().flat_map(TextMap::keys).find(read) {
+            return Err(Reason::InvalidSpec.because(format!(
+                "spec.allocationOverflow.labels[{key}]: {} selects its pods by this label",
+                self.title()
+            )));
+        }
+        let has_marks = [&overflow.labels, &overflow.annotations]
+            .into_iter()
+            .flatten()
+            .any(|marks| !marks.is_empty());
+        self.overflow = has_marks.then_some(overflow);
+        Ok(())
+    }
+
     /// Marks the excess over `wanted`. Marks are never taken off, so only a live view will do.
     pub(super) async fn mark_overflow(
         &self,
@@ -61,7 +97,12 @@ impl Workload<'_> {
                 }
             };
             order.scheduling = overflow.scheduling.unwrap_or(order.scheduling);
-            (collection, noun, excess(allocated, wanted, &order))
+            // A StatefulSet can only lose its highest ordinals.
+            let first = |a: &Server, b: &Server| match self.removal() {
+                Removal::Ordinals => ordinal(&b.name).cmp(&ordinal(&a.name)),
+                _ => order.compare(a, b),
+            };
+            (collection, noun, excess(allocated, wanted, first))
         };
         if names.is_empty() {
             return Ok(());
@@ -126,7 +167,7 @@ impl Workload<'_> {
                     ..Server::default()
                 },
                 outdated: revisions.is_outdated(pod),
-                marked: overflow.is_on(&pod.labels, |key, value| pod.annotations.has(key, value)),
+                marked: overflow.is_on_pod(pod),
             }
         });
         (candidates.collect(), DeletionOrder::default())
@@ -146,7 +187,7 @@ mod tests {
         };
         let mut candidates: Vec<_> = servers.chars().zip(1..).map(candidate).collect();
         candidates.reverse();
-        excess(candidates, wanted, &DeletionOrder::default()).concat()
+        excess(candidates, wanted, |a, b| DeletionOrder::default().compare(a, b)).concat()
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::problem::Problem;
-use super::protect::{Floor, Member, Removal};
+use super::protect::{Member, Removal};
 use super::record::{Record, Severity};
 use super::resource::{SCALE_DOWN_SAFE, Status, Truth, this_second};
-use super::workload::{Workload, count};
+use super::workload::{Workload, count, tally};
 
 /// How often the pods are listed again while allocations keep changing their costs.
 const LOOKS: usize = 3;
@@ -68,13 +68,11 @@ impl Workload<'_> {
     }
 
     async fn safe_count(&self, wanted: u32, members: &[Member]) -> Result<(u32, Held), Problem> {
-        let first =
-            if wanted < self.replicas { self.first_ordinal(members).await? } else { u32::MAX };
-        let floor = Floor::new(self.removal(), members, first);
-        // The floor only stops a fall, but no count is ever below the number of allocated pods.
-        let allocated = Floor::of_allocated(Removal::Unknown, members, 0).replicas;
-        let to = wanted.max(floor.replicas.min(self.replicas)).max(allocated);
-        Ok((to, (to > wanted).then_some(floor.why)))
+        if wanted >= self.replicas.max(tally(members)) {
+            return Ok((wanted, None));
+        }
+        let floor = self.floor(members).await?;
+        Ok((wanted.max(floor.replicas), (floor.replicas > wanted).then_some(floor.why)))
     }
 
     /// Says in a condition how allocated pods are spared, or that they may not be.

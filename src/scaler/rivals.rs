@@ -6,13 +6,14 @@ use jiff::Timestamp;
 
 use super::resource::KIND;
 use crate::cluster::Objects;
-use crate::cluster::slim::{Canary, Meta, Target};
+use crate::cluster::slim::{Canary, FleetScaler, Meta, Target};
 
 /// A FleetScaler's claim on a target.
 pub(super) struct Claim<'a> {
     pub(super) namespace: &'a str,
     pub(super) name: &'a str,
-    /// Of two FleetScalers, the older keeps the target.
+    /// Of two FleetScalers, the one that has taken the target over keeps it, and else the older.
+    pub(super) holds: bool,
     pub(super) created: Timestamp,
     pub(super) target: &'a Target,
     /// The HPA that it keeps for the target, which is no rival even if it has lost its owner.
@@ -29,11 +30,13 @@ impl Claim<'_> {
                 *by.kind == *KIND && *by.name == *self.name
             })
         };
-        let is_older = |other: &Meta| {
-            *other.name != *self.name && (other.created, &*other.name) < (self.created, self.name)
+        let is_first = |FleetScaler { meta, holds_target, .. }: &FleetScaler| {
+            *meta.name != *self.name
+                && (!holds_target, meta.created, &*meta.name)
+                    < (!self.holds, self.created, self.name)
         };
         let own_kind = objects.fleet_scalers.within(namespace);
-        let own_kind = own_kind.filter(|other| other.target == *target && is_older(&other.meta));
+        let own_kind = own_kind.filter(|other| other.target == *target && is_first(other));
         let keda = objects.scaled_objects.within(namespace).filter(|other| other.target == *target);
         let agones = objects.fleet_autoscalers.within(namespace);
         let agones = agones.filter(|other| is_fleet(target) && other.fleet == target.name);

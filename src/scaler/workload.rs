@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::api::{ApiError, Path, found};
 use super::check::Allocated;
 use super::problem::{Problem, Reason};
+use super::resource::Overflow;
 use super::rivals::{is_fleet, watched};
 use super::roster::Context;
 use crate::cluster::slim::{Pod, ServerState, Target};
@@ -28,6 +29,8 @@ pub(super) struct Workload<'a> {
     /// Its pods that are not being deleted, as the watch has them.
     pub(super) pods: Vec<Arc<Pod>>,
     pub(super) allocated: u32,
+    /// The marks of the pods that are to wind down.
+    pub(super) overflow: Option<&'a Overflow>,
 }
 
 /// A count in an object; Kubernetes leaves a zero out.
@@ -68,6 +71,7 @@ impl<'a> Workload<'a> {
             allocated_by: allocated_by.filter(|_| !is_fleet(&target)),
             pods: Vec::new(),
             allocated: 0,
+            overflow: None,
             target,
         };
         workload.take_census(&context.watches.read())?;

@@ -20,6 +20,8 @@ pub(crate) struct FleetScaler {
     pub(crate) rules: Option<Compiled<Rules>>,
     pub(crate) hpa: Option<Bounds>,
     pub(crate) primary_bounds: PrimaryBounds,
+    /// Whether it has taken its target over.
+    pub(crate) holds_target: bool,
     /// Whether its controller has found that it cannot act on it.
     pub(crate) refused: bool,
 }
@@ -43,8 +45,9 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    scale_target: Option<String>,
     conditions: Vec<Condition>,
 }
 
@@ -58,6 +61,7 @@ impl Slim for FleetScaler {
         let mut note = |fault| faults.push(fault);
         Ok(Self {
             meta: metadata.slim(),
+            holds_target: status.scale_target == Some(spec.scale_target_ref.qualified()),
             target: spec.scale_target_ref,
             // Under a selector that cannot be read, any pod may be allocated.
             allocated: spec.allocated_selector.map(|written| {

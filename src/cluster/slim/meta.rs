@@ -164,6 +164,12 @@ impl Target {
         *self.kind == *kind && *self.group == *group
     }
 
+    /// As a FleetScaler's status names it: `Deployment.apps/web`.
+    pub(crate) fn qualified(&self) -> String {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        format!("{}{dot}{}/{}", self.kind, self.group, self.name)
+    }
+
     /// Another object of the same kind.
     pub(crate) fn named(&self, name: &str) -> Self {
         Self { name: name.into(), ..self.clone() }

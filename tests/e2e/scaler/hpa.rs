@@ -282,4 +282,14 @@ async fn a_twin(stage: &Stage) {
     stage.reaches("FleetScaler", "shop", "/status/lastPromotedSpec", "two").await;
     stage.delete(HPA, TWIN).await;
     stage.reaches(HPA, TWIN, "/spec", promoted["spec"].clone()).await;
+
+    // Between promotions too, the twin's bounds follow the primary's allocated pods.
+    let serving = ["shop-a", "shop-b", "shop-c"].map(str::to_owned);
+    for pod in &serving {
+        stage.apply(&busy_pod("shop-primary", pod, "node")).await;
+    }
+    stage.reaches(HPA, TWIN, "/spec/minReplicas", 3).await;
+    stage.label(&serving, "busy", "false").await;
+    stage.reaches(HPA, TWIN, "/spec", promoted["spec"].clone()).await;
+    stage.reaches(HPA, TWIN, "/metadata/annotations", json!({"team/note": "n"})).await;
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod agones;
+mod holds;
 mod hpa;
 mod leader;
 mod remote;

@@ -1,5 +1,8 @@
 //! The timer and the lifecycle of one generation of one FleetScaler.
 
+mod deletion;
+mod primary;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -17,7 +20,7 @@ use super::owned::{Content, Kind, Owned};
 use super::policy::Askers;
 use super::problem::{Problem, Reason};
 use super::record::{Identity, Record, Severity};
-use super::resource::{ACTIVE, HpaSpec, READY, Truth};
+use super::resource::{ACTIVE, READY, SCALE_DOWN_SAFE, Truth};
 use super::rivals::{self, Claim, is_fleet};
 use super::roster::{Context, GLANCE};
 use super::workload::Workload;
@@ -54,8 +57,11 @@ pub(super) struct Worker {
     twin: Owned,
     budget: Owned,
     primary_budget: Owned,
-    /// When a schedule changes, a cooldown ends, or a new reason is looked at again.
+    /// When a schedule changes or a cooldown ends.
     appointment: Option<Timestamp>,
+    /// When a new reason of `Ready` is checked again. Its cause may come and go between two of
+    /// the roster's glances, and so wake nobody.
+    second_look: Option<Timestamp>,
     failures: u32,
 }
 
@@ -78,6 +84,7 @@ impl Worker {
             checked: None,
             askers: Askers::default(),
             appointment: None,
+            second_look: None,
             failures: 0,
         }
     }
@@ -107,7 +114,8 @@ impl Worker {
     fn pause(&self, taken: Duration) -> Duration {
         let checked = self.checked.as_deref().and_then(|checked| checked.as_ref().ok());
         let interval = checked.map_or(DEFAULT_INTERVAL, |checked| checked.interval);
-        let appointment = self.appointment.map(|at| elapsed(Timestamp::now(), at));
+        let appointment = self.appointment.into_iter().chain(self.second_look).min();
+        let appointment = appointment.map(|at| elapsed(Timestamp::now(), at));
         match self.failures {
             0 => interval.saturating_sub(taken).min(appointment.unwrap_or(interval)),
             1..=QUICK_RETRIES => QUICK_RETRY,
@@ -135,12 +143,13 @@ impl Worker {
         }
 
         self.appointment = None;
+        self.second_look.take_if(|at| *at <= Timestamp::now());
         let checked = self
             .checked
             .get_or_insert_with(|| Arc::new(check::check(&record.id.name, &record.spec)));
         let result = match &*Arc::clone(checked) {
             Ok(checked) => self.sync(checked, record).await,
-            Err(invalid) => Err(Reason::InvalidSpec.because(invalid)),
+            Err(invalid) => self.stand_down(record, Reason::InvalidSpec.because(invalid)).await,
         };
         self.conclude(record, result.as_ref().err()).await?;
         Ok(Some(result.is_err_and(|problem| problem.reason.may_pass())))
@@ -150,6 +159,15 @@ impl Worker {
         [&mut self.hpa, &mut self.twin, &mut self.budget, &mut self.primary_budget]
     }
 
+    /// Fails with this problem. An HPA that nobody looks after would remove allocated pods.
+    async fn stand_down(&mut self, record: &Record, problem: Problem) -> Result<(), Problem> {
+        if !record.spec["allocatedSelector"].is_null() {
+            self.hpa.remove(&self.context.api).await?;
+            self.twin.remove(&self.context.api).await?;
+        }
+        Err(problem)
+    }
+
     async fn sync(&mut self, checked: &Checked, record: &mut Record) -> Result<(), Problem> {
         let (context, id) = (Arc::clone(&self.context), self.id.clone());
         let (api, target) = (&*context.api, &checked.target);
@@ -157,7 +175,8 @@ impl Worker {
         let own_hpa = matches!(checked.mode, Mode::Hpa(_)).then_some(&*self.hpa.name);
         let refusal =
             self.rival(record, target, own_hpa).or_else(|| mismatch(checked, canary.as_deref()));
-        if refusal.is_some() || own_hpa.is_none() {
+        let moved = record.stored.scale_target.as_ref().is_some_and(|it| *it != target.qualified());
+        if refusal.is_some() || own_hpa.is_none() || moved {
             // An HPA that was left in place would go on fighting.
             self.hpa.remove(api).await?;
             self.twin.remove(api).await?;
@@ -169,6 +188,11 @@ impl Worker {
             Workload::read(&context, &id.namespace, target.clone(), allocated).await?;
         if matches!(checked.mode, Mode::Hpa(_)) && workload.selector.is_none() {
             return Err(workload.lacks_selector("hpa"));
+        }
+        if let Some(overflow) = &checked.spec.allocation_overflow
+            && let Err(problem) = workload.mark_with(overflow)
+        {
+            return self.stand_down(record, problem).await;
         }
         record.status.current_replicas = Some(workload.current);
         record.status.allocated_replicas = Some(workload.allocated);
@@ -201,45 +225,12 @@ impl Worker {
         }
     }
 
-    async fn sync_primary(
-        &mut self,
-        spec: (&Checked, &HpaSpec),
-        canary: Option<&Canary>,
-        source: Content,
-        workload: &Workload<'_>,
-        record: &mut Record,
-    ) -> Result<(), Problem> {
-        let (context, api) = (workload.context, &*workload.context.api);
-        let primary = workload.target.named(&format!("{}-primary", workload.target.name));
-        let twinned = canary.filter(|canary| canary.autoscaler.is_none());
-        let rival = twinned.and_then(|_| self.rival(record, &primary, Some(&self.twin.name)));
-        match twinned.filter(|_| rival.is_none()) {
-            Some(canary) => {
-                hpa::keep_twin(spec, canary, source, &mut self.twin, workload, record).await?
-            }
-            None => self.twin.remove(api).await?,
-        }
-        rival.map_or(Ok(()), Err)?;
-
-        // The primary serves, so its allocated pods need the same care as the target's.
-        if canary.is_none() || workload.allocated_by.is_none() {
-            return Ok(self.primary_budget.remove(api).await?);
-        }
-        match Workload::read(context, workload.namespace, primary, workload.allocated_by).await {
-            Ok(primary) => {
-                keep_budget(&mut self.primary_budget, &primary).await?;
-                hpa::shield(&primary).await.map(drop)
-            }
-            Err(problem) if problem.reason.may_pass() => Err(problem),
-            Err(_not_yet_or_no_longer_there) => Ok(()),
-        }
-    }
-
     fn rival(&self, record: &Record, target: &Target, hpa: Option<&str>) -> Option<Problem> {
         let created = record.meta.creation_timestamp.as_ref().map(|time| time.0.as_second());
         let created = created.and_then(|at| Timestamp::from_second(at).ok()).unwrap_or_default();
-        let claim =
-            Claim { namespace: &self.id.namespace, name: &self.id.name, created, target, hpa };
+        let holds = record.stored.scale_target == Some(target.qualified());
+        let Identity { namespace, name, .. } = &self.id;
+        let claim = Claim { namespace, name, holds, created, target, hpa };
         claim
             .refusal(&self.context.watches.read())
             .map(|refusal| Reason::TargetAlreadyOwned.because(refusal))
@@ -267,6 +258,7 @@ impl Worker {
         if let Some(problem) = problem {
             (status.desired_replicas, status.last_applied_policy) = (None, None);
             status.scaling_limited = false;
+            status.conditions.retain(|it| it.kind != SCALE_DOWN_SAFE || problem.reason.may_pass());
             // A passing failure must not restart a cooldown.
             if !problem.reason.may_pass() || status.condition(ACTIVE).is_none() {
                 status.set(ACTIVE, Truth::Unknown, "UnknownState", "the FleetScaler is not ready");
@@ -275,51 +267,9 @@ impl Worker {
         record.save().await?;
         if before.as_ref() != Some(&reason) {
             record.tell(severity, &reason, message).await;
-            // Its cause may come and go between two of the roster's glances, and so wake nobody.
-            let again = after(Timestamp::now(), 2 * GLANCE);
-            self.appointment = Some(self.appointment.map_or(again, |at| at.min(again)));
+            self.second_look = Some(after(Timestamp::now(), 2 * GLANCE));
         }
         Ok(())
-    }
-
-    /// Lets the object go. Whatever else fails, after the quick retries the finalizer is dropped.
-    async fn finalize(&mut self, record: &mut Record) -> Result<(), Problem> {
-        if !record.is_held() {
-            return Ok(());
-        }
-        let (severity, note) = match self.give_back(record).await {
-            Ok(()) => (Severity::Normal, "The target is no longer scaled".to_owned()),
-            Err(problem) if problem.reason.may_pass() && self.failures < QUICK_RETRIES => {
-                return Err(problem);
-            }
-            Err(problem) => (Severity::Warning, format!("The target is left as it is: {problem}")),
-        };
-        record.hold(false).await?;
-        record.tell(severity, "FleetScalerDeleted", &note).await;
-        Ok(())
-    }
-
-    async fn give_back(&mut self, record: &mut Record) -> Result<(), Problem> {
-        let (context, id) = (Arc::clone(&self.context), self.id.clone());
-        // The garbage collector would come too late to keep the HPA off the restored count.
-        if !record.has_finalizer("orphan") {
-            for owned in self.owned() {
-                owned.remove(&context.api).await?;
-            }
-        }
-        // A fault elsewhere in the spec is no reason not to restore.
-        let invalid = |invalid| Reason::InvalidSpec.because(invalid);
-        let spec = check::read(&record.spec).map_err(invalid)?;
-        let target = spec.scale_target_ref.target();
-        let recorded = record.status.scale_target == Some(recorded_as(&target));
-        let original =
-            record.status.original_replicas.filter(|_| recorded && spec.restore_original_replicas);
-        let Some(original) = original else { return Ok(()) };
-        self.rival(record, &target, None).map_or(Ok(()), Err)?;
-        let allocated = check::allocated(&spec).map_err(invalid)?;
-        let mut workload =
-            Workload::read(&context, &id.namespace, target, allocated.as_ref()).await?;
-        workload.resize(record, original, "restoreOriginalReplicas").await.map(drop)
     }
 }
 
@@ -344,14 +294,9 @@ fn mismatch(checked: &Checked, canary: Option<&Canary>) -> Option<Problem> {
     Some(Reason::TargetMismatch.because(message))
 }
 
-fn recorded_as(target: &Target) -> String {
-    let dot = if target.group.is_empty() { "" } else { "." };
-    format!("{}{dot}{}/{}", target.kind, target.group, target.name)
-}
-
 /// Stores the target's count before anything can change it.
 async fn remember_original(record: &mut Record, workload: &Workload<'_>) -> Result<(), Problem> {
-    let target = Some(recorded_as(&workload.target));
+    let target = Some(workload.target.qualified());
     if record.stored.scale_target != target {
         (record.status.scale_target, record.status.original_replicas) =
             (target, Some(workload.replicas));
