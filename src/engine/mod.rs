@@ -85,9 +85,21 @@ impl Engine {
         self.executor.actions()
     }
 
-    /// The groups that cluster-autoscaler may use: all that fleetnode can size.
-    pub(crate) fn groups(&self) -> Vec<Arc<Group>> {
-        self.cloud().groups().into_iter().filter(|group| group.refused.is_none()).collect()
+    /// The groups that cluster-autoscaler may use: all that fleetnode can size, each with its `minSize`.
+    pub(crate) fn groups(&self) -> Vec<(Arc<Group>, u32)> {
+        let (groups, outlook) = (self.cloud().groups(), self.outlook());
+        let outlook = outlook.as_deref();
+        let sized = groups.into_iter().enumerate().filter(|(_, group)| group.refused.is_none());
+        let with_min_size = |(at, group): (usize, Arc<Group>)| {
+            // Unless a group has just come or gone, its plan is in the same place.
+            let plan = outlook.and_then(|outlook| {
+                let same = outlook.plan.groups.get(at).filter(|plan| plan.name == group.name);
+                same.or_else(|| outlook.group_plan(&group.name))
+            });
+            let min_size = self.executor.min_size_by(outlook, plan, &group);
+            (group, min_size)
+        };
+        sized.map(with_min_size).collect()
     }
 
     /// One of [`groups`](Self::groups).

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudProvider, Group, GroupName, InstanceId};
+use fleetnode_core::planner::GroupPlan;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -136,10 +137,19 @@ impl Executor {
 
     /// The `minSize` to give cluster-autoscaler for a group.
     pub(crate) fn min_size(&self, outlook: Option<&Outlook>, group: &Group) -> u32 {
+        self.min_size_by(outlook, outlook.and_then(|it| it.group_plan(&group.name)), group)
+    }
+
+    /// The same, given the group's part of the outlook's plan.
+    pub(crate) fn min_size_by(
+        &self,
+        outlook: Option<&Outlook>,
+        plan: Option<&GroupPlan>,
+        group: &Group,
+    ) -> u32 {
         if self.gate.dry_run {
             return group.min();
         }
-        let plan = outlook.and_then(|outlook| outlook.group_plan(&group.name));
         // The target is below the floor only while the limit on growth holds it back.
         let floor = plan.map_or(0, |plan| plan.floor.min(plan.target));
         let trusted = plan.is_some() && outlook.is_some_and(Outlook::may_lower);

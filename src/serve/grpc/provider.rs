@@ -1,5 +1,6 @@
 //! The fifteen calls. They only translate: the executor decides what is safe.
 
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -52,16 +53,6 @@ impl Provider {
         self.engine.group(&id.into()).ok_or_else(unknown)
     }
 
-    fn describe(&self, group: &Group) -> NodeGroup {
-        let (name, min_size, max) = (&group.name, self.engine.min_size(group), group.max());
-        NodeGroup {
-            id: name.to_string(),
-            min_size: size(min_size),
-            max_size: size(max),
-            debug: format!("{name} (min {}, floor {min_size}, max {max})", group.min()),
-        }
-    }
-
     /// An error would stop the client's loop, so a lookup that fails or is slow finds no group.
     async fn owner(&self, provider_id: &str) -> Option<GroupName> {
         if let Some(name) = instances::placeholder_group(provider_id) {
@@ -83,6 +74,13 @@ impl Provider {
     }
 }
 
+fn describe(group: &Group, min_size: u32) -> NodeGroup {
+    let (name, max) = (group.name.as_str(), group.max());
+    let mut debug = String::with_capacity(name.len() + 40);
+    let _ = write!(debug, "{name} (floor {min_size}, max {max})");
+    NodeGroup { id: name.to_owned(), min_size: size(min_size), max_size: size(max), debug }
+}
+
 fn size(count: u32) -> i32 {
     i32::try_from(count).unwrap_or(i32::MAX)
 }
@@ -94,7 +92,8 @@ fn reply<T>(message: T) -> Reply<T> {
 #[tonic::async_trait]
 impl CloudProvider for Provider {
     async fn node_groups(&self, _: Request<NodeGroupsRequest>) -> Reply<NodeGroupsResponse> {
-        let node_groups = self.engine.groups().iter().map(|group| self.describe(group)).collect();
+        let node_groups =
+            self.engine.groups().iter().map(|(group, min)| describe(group, *min)).collect();
         reply(NodeGroupsResponse { node_groups })
     }
 
@@ -106,7 +105,9 @@ impl CloudProvider for Provider {
         let node = node.ok_or_else(|| Status::invalid_argument("the request has no node"))?;
         let group = self.owner(&node.provider_id).await.and_then(|name| self.engine.group(&name));
         let group = group.filter(|group| !instances::is_set_aside(group, &node.provider_id));
-        let node_group = Some(group.map(|group| self.describe(&group)).unwrap_or_default());
+        let node_group = Some(
+            group.map(|group| describe(&group, self.engine.min_size(&group))).unwrap_or_default(),
+        );
         reply(NodeGroupForNodeResponse { node_group })
     }
 
@@ -135,7 +136,7 @@ impl CloudProvider for Provider {
         let groups = self.engine.groups();
         let in_use = groups
             .iter()
-            .filter_map(|group| self.engine.model(group).ok()?.labels.get(GPU_LABEL).cloned());
+            .filter_map(|(group, _)| self.engine.model(group).ok()?.labels.get(GPU_LABEL).cloned());
         let names = GPU_TYPES.into_iter().map(str::to_owned).chain(in_use);
         let gpu_types = names.map(|name| (name, Default::default())).collect();
         reply(GetAvailableGpuTypesResponse { gpu_types })

@@ -67,8 +67,8 @@ async fn every_call_has_the_field_numbers_of_both_generations() {
 }
 
 async fn reads(service: &Service, instance: &str) {
-    let games = [text(1, "games"), int(2, 1), int(3, 5), text(4, "games (min 1, floor 1, max 5)")];
-    let plain = [text(1, "plain"), int(3, 50), text(4, "plain (min 0, floor 0, max 50)")];
+    let games = [text(1, "games"), int(2, 1), int(3, 5), text(4, "games (floor 1, max 5)")];
+    let plain = [text(1, "plain"), int(3, 50), text(4, "plain (floor 0, max 50)")];
     let running = nested(1, &[text(1, instance), nested(2, &[int(1, 1)])]);
     let (seconds, pod) = ([int(1, 1_700_000_000)], [nested(1, &[text(1, "pod")])]);
     let times = [2, 3, 4, 5].map(|field| nested(field, &seconds)).concat();
