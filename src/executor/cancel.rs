@@ -7,7 +7,7 @@ use fleetnode_core::time::elapsed;
 
 use super::raise::PROVISION_TIME;
 use super::turn::Turn;
-use super::{ActionKind, Mode, Refusal};
+use super::{ActionKind, Mode, Refusal, least};
 use crate::engine::Outlook;
 
 /// How long a failed launch is left for cluster-autoscaler, which backs the group off only if it
@@ -32,9 +32,8 @@ impl Turn<'_> {
         let asked = self.state.asked_at.is_some_and(|at| elapsed(at, now) < PROVISION_TIME);
         let ours =
             self.executor.mode == Mode::Standalone || self.state.bought_at.is_some() && !asked;
-        let least = group.min().max(group.cloud.min);
         if !outlook.may_lower()
-            || group.desired <= least
+            || group.desired <= least(&group)
             || !ours && !self.waited(Some(since), GRACE)
         {
             return Ok(());
@@ -61,7 +60,7 @@ impl Turn<'_> {
         cause: Option<&GroupPlan>,
     ) -> Result<u32, Refusal> {
         let spare = |group: &fleetnode_core::cloud::Group| {
-            let above_min = group.desired.saturating_sub(group.min().max(group.cloud.min));
+            let above_min = group.desired.saturating_sub(least(group));
             most.min(group.missing()).min(above_min)
         };
         let mut group = self.read().await?;

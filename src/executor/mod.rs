@@ -66,6 +66,11 @@ pub(crate) enum Request {
 /// cluster-autoscaler gives a call 5 s. Nothing is begun for it after this long.
 const PATIENCE: Duration = Duration::from_secs(4);
 
+/// The lowest desired capacity that both the operator and the cloud allow.
+fn least(group: &Group) -> u32 {
+    group.min().max(group.cloud.min)
+}
+
 pub(crate) struct Executor {
     gate: Gate,
     mode: Mode,
@@ -154,7 +159,7 @@ impl Executor {
         let floor = plan.map_or(0, |plan| plan.floor.min(plan.target));
         let trusted = plan.is_some() && outlook.is_some_and(Outlook::may_lower);
         let floor = if trusted { floor } else { floor.max(group.desired) };
-        floor.max(group.min()).max(group.cloud.min).min(group.max())
+        floor.max(least(group)).min(group.max())
     }
 
     /// Does what cluster-autoscaler asks. `latest` gives the outlook, once there is one.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::records::Record;
 use super::turn::{DOUBT, Turn};
-use super::{ActionKind, Refusal};
+use super::{ActionKind, Refusal, least};
 use crate::engine::Outlook;
 
 impl Turn<'_> {
@@ -41,7 +41,7 @@ impl Turn<'_> {
             }
         }
         // Told that it worked, cluster-autoscaler 1.30 would end every loop here.
-        let min = group.min().max(group.cloud.min);
+        let min = least(&group);
         if placeholders && group.missing() > 0 && group.desired <= min {
             let message = format!("{} is at its min of {min}, so its placeholders stay", self.name);
             return Err(Refusal::OutOfBounds(message));
@@ -74,7 +74,7 @@ impl Turn<'_> {
 
     /// Refuses if desired capacity may not fall by `count` now.
     pub(super) async fn may_remove(&self, group: &Group, count: u32) -> Result<(), Refusal> {
-        let (name, min) = (self.name, group.min().max(group.cloud.min));
+        let (name, min) = (self.name, least(group));
         if group.terminate_suspended {
             let message = format!("the Terminate process of {name} is suspended; resume it");
             return Err(Refusal::Unsafe(message));

@@ -8,7 +8,7 @@ use fleetnode_core::planner::GroupPlan;
 
 use super::reconcile::Step;
 use super::turn::Turn;
-use super::{ActionKind, Refusal};
+use super::{ActionKind, Refusal, least};
 use crate::engine::Outlook;
 
 /// The scheduler works from a cache, and may bind a pod to a node a moment after its taint.
@@ -111,7 +111,7 @@ impl Turn<'_> {
         }
         let group = self.read_unless_recent().await?;
         let Some(instance) = live(&group) else { return Ok(()) };
-        let decrement = group.desired > plan.floor.max(group.min()).max(group.cloud.min);
+        let decrement = group.desired > plan.floor.max(least(&group));
         self.may_remove(&group, decrement.into()).await?;
         self.remove(&instance, decrement, Some(outlook), "it never joined the cluster").await
     }
