@@ -7,6 +7,7 @@ use crate::cluster::SelectorIndex;
 
 /// Marks the fleets whose anti-affinity also matches, in their namespace, a pod or a fleet without it.
 pub(super) fn note_strangers(fleets: &mut Fleets<'_>) {
+    let objects = fleets.objects;
     let (mut index, mut templates) = (SelectorIndex::new(), Vec::new());
     for (place, draft) in fleets.drafts.iter().enumerate() {
         let Some((company, shape)) = draft.company.zip(draft.template) else { continue };
@@ -15,7 +16,8 @@ pub(super) fn note_strangers(fleets: &mut Fleets<'_>) {
             index.insert(draft.namespace, selector, (place, claim));
         }
     }
-    let pods = fleets.objects.pods.iter().filter(|pod| !pod.finished);
+    let pods = index.namespaces().flat_map(|namespace| objects.pods.within(namespace));
+    let pods = pods.filter(|pod| !pod.finished);
     let pods = pods.map(|pod| (&pod.namespace, &pod.labels, &pod.shape));
     let has = |shape: &PodShape, name: &String| shape.claims.iter().any(|it| it.name == *name);
     for (namespace, labels, shape) in templates.into_iter().chain(pods) {
