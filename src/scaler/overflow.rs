@@ -76,12 +76,8 @@ impl<'a> Workload<'a> {
     }
 
     /// Marks the excess over `wanted`. Marks are never taken off, so only a live view will do.
-    pub(super) async fn mark_overflow(
-        &self,
-        overflow: &Overflow,
-        wanted: u32,
-        record: &Record,
-    ) -> Result<(), Problem> {
+    pub(super) async fn mark_overflow(&self, wanted: u32, record: &Record) -> Result<(), Problem> {
+        let Some(overflow) = self.overflow else { return Ok(()) };
         if self.allocated == 0 || self.context.watches.is_stale() {
             return Ok(());
         }

@@ -135,9 +135,8 @@ impl Workload<'_> {
     /// that are allocated.
     pub(super) async fn floor(&self, members: &[Member]) -> Result<Floor, ApiError> {
         let first = self.first_ordinal(members).await?;
-        let rolling = members.iter().any(|member| member.allocated) && self.is_rolling();
-        let floor = Floor::new(self.removal(), members, first, rolling);
-        let allocated = Floor::of_allocated(Removal::Unknown, members, 0).replicas;
+        let allocated = tally(members.iter().filter(|member| member.allocated));
+        let floor = Floor::new(self.removal(), members, first, allocated > 0 && self.is_rolling());
         Ok(Floor { replicas: floor.replicas.min(self.replicas).max(allocated), ..floor })
     }
 

@@ -219,10 +219,7 @@ impl Worker {
             }
         };
         record.status.desired_replicas = Some(workload.replicas);
-        match &checked.spec.allocation_overflow {
-            Some(overflow) => workload.mark_overflow(overflow, wanted, record).await,
-            None => Ok(()),
-        }
+        workload.mark_overflow(wanted, record).await
     }
 
     fn rival(&self, record: &Record, target: &Target, hpa: Option<&str>) -> Option<Problem> {
