@@ -17,9 +17,6 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use futures::StreamExt;
 use serde_json::{Value, json};
 
 use objects::{NODES_PER_FLEET, PODS_PER_NODE, SERVERS_PER_NODE};
@@ -43,7 +40,7 @@ async fn main() {
         for first in (loaded..nodes).step_by(NODES_PER_GROUP as usize) {
             add_group(&aws, first).await;
         }
-        store(&kube, objects::cluster(loaded..nodes)).await;
+        kube.put_in_etcd(objects::cluster(loaded..nodes)).await;
         loaded = nodes;
         measure(&kube, &aws, nodes, idle).await;
     }
@@ -67,21 +64,6 @@ async fn add_group(aws: &Aws, first: u32) {
         };
         group.at("Instances").children = (first..first + NODES_PER_GROUP).map(member).collect();
     });
-}
-
-/// Writes straight to etcd, at a small part of what the API server's admission would cost.
-async fn store(kube: &Kube, objects: impl Iterator<Item = (String, Value)>) {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let url = format!("{}/v3/kv/txn", kube.etcd_url());
-    let puts = objects.map(|(key, object)| {
-        let [key, value] = [key, object.to_string()].map(|text| BASE64_STANDARD.encode(text));
-        format!(r#"{{"requestPut":{{"key":"{key}","value":"{value}"}}}}"#)
-    });
-    let commit = async |puts: Vec<String>| {
-        let body = format!(r#"{{"success":[{}]}}"#, puts.join(","));
-        client.post(&url).body(body).send().await.unwrap().error_for_status().unwrap();
-    };
-    futures::stream::iter(puts).chunks(100).for_each_concurrent(2, commit).await;
 }
 
 async fn measure(kube: &Kube, aws: &Aws, nodes: u32, idle: Duration) {

@@ -6,7 +6,7 @@ use futures::StreamExt;
 
 use super::*;
 use crate::rig::objects::{deployment, fleet};
-use crate::rig::stays;
+use crate::rig::{Link, stays};
 
 async fn is_stale(service: &Service, stale: bool) {
     let metric = async || service.metric("fleetnode_watches_stale").await;
@@ -44,16 +44,22 @@ async fn crds_come_and_go_and_a_bad_object_stops_nothing() {
     is_stale(&service, false).await;
 }
 
-#[tokio::test]
-async fn a_lost_or_silent_api_server_freezes_floors_until_it_is_back() {
-    let (kube, aws) = tokio::join!(Kube::start(&[Crds::Agones]), games());
+/// `run` with a floor of 10 for the Fleet `arena`, once it has lost the API server.
+async fn cut_off(kube: &Kube, aws: &Aws) -> (Link, Service) {
     let (link, config) = kube.link();
     kube.apply(&fleet("arena", 30, "1100m")).await;
-    let service = watcher(&aws).arg("--kubeconfig").arg(config).serve().await;
+    let service = watcher(aws).arg("--kubeconfig").arg(config).serve().await;
     floor_is(&service, 10).await;
 
     link.cut();
     is_stale(&service, true).await;
+    (link, service)
+}
+
+#[tokio::test]
+async fn a_lost_or_silent_api_server_freezes_floors_until_it_is_back() {
+    let (kube, aws) = tokio::join!(Kube::start(&[Crds::Agones]), games());
+    let (link, service) = cut_off(&kube, &aws).await;
     warns(&service, "cannot watch the cluster", true).await;
     kube.delete("Fleet", "arena").await;
     kube.apply(&fleet("lobby", 15, "1100m")).await;
@@ -75,13 +81,7 @@ async fn a_lost_or_silent_api_server_freezes_floors_until_it_is_back() {
 async fn changes_that_the_api_server_no_longer_has_are_caught_up_by_a_list() {
     let forgetful = "--watch-cache=false --etcd-compaction-interval=1s";
     let (kube, aws) = tokio::join!(Kube::start_with(&[Crds::Agones], forgetful), games());
-    let (link, config) = kube.link();
-    kube.apply(&fleet("arena", 30, "1100m")).await;
-    let service = watcher(&aws).arg("--kubeconfig").arg(config).serve().await;
-    floor_is(&service, 10).await;
-
-    link.cut();
-    is_stale(&service, true).await;
+    let (link, service) = cut_off(&kube, &aws).await;
     kube.delete("Fleet", "arena").await;
     let lobby = kube.apply(&fleet("lobby", 15, "1100m")).await;
     let version = lobby["metadata"]["resourceVersion"].as_str().unwrap();

@@ -65,7 +65,8 @@ async fn a_dead_node_goes_although_its_pods_never_finish_terminating() {
     let mut dead = stage.kube.get("Node", &node).await;
     dead["metadata"]["creationTimestamp"] = json!("2020-01-01T00:00:00Z");
     dead["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-02T00:00:00Z"}]);
-    stage.kube.put_in_etcd(&format!("/registry/minions/{node}"), &dead).await;
+    dead["metadata"]["resourceVersion"].take();
+    stage.kube.put_in_etcd([(format!("/registry/minions/{node}"), dead)]).await;
 
     let _service = stage.run("--mode standalone --hold 1s").await;
     stage.reaches(0).await;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
@@ -74,23 +75,24 @@ impl Kube {
         self.servers.push(Process::spawn(command.current_dir(self.folder.path())));
     }
 
-    pub(crate) fn etcd_url(&self) -> String {
+    fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.etcd_port)
     }
 
-    /// Stores an object behind the API server's back, with fields that it would not accept.
-    pub(crate) async fn put_in_etcd(&self, key: &str, object: &Value) {
-        let mut object = object.clone();
-        object["metadata"]["resourceVersion"].take();
-        let [key, value] = [key, &object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+    /// Stores objects by key behind the API server's back: at a small part of what its admission
+    /// would cost, and with fields that it would not accept.
+    pub(crate) async fn put_in_etcd(&self, objects: impl IntoIterator<Item = (String, Value)>) {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let put = client.post(format!("{}/v3/kv/put", self.etcd_url()));
-        put.json(&json!({"key": key, "value": value}))
-            .send()
-            .await
-            .unwrap()
-            .error_for_status()
-            .unwrap();
+        let url = format!("{}/v3/kv/txn", self.etcd_url());
+        let puts = objects.into_iter().map(|(key, object)| {
+            let [key, value] = [key, object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+            format!(r#"{{"requestPut":{{"key":"{key}","value":"{value}"}}}}"#)
+        });
+        let commit = async |puts: Vec<String>| {
+            let body = format!(r#"{{"success":[{}]}}"#, puts.join(","));
+            client.post(&url).body(body).send().await.unwrap().error_for_status().unwrap();
+        };
+        futures::stream::iter(puts).chunks(100).for_each_concurrent(2, commit).await;
     }
 
     async fn start_etcd(&mut self) {
