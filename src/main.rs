@@ -2,18 +2,15 @@
 
 mod cli;
 mod cloud;
-mod cluster;
-mod engine;
 mod executor;
 mod failure;
-mod manifests;
+mod fleets;
+mod kubernetes;
 mod output;
-mod sandbox;
 mod scaler;
 mod serve;
-mod simulate;
-mod sources;
-mod store;
+mod service;
+mod sim;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -8,11 +8,11 @@ use fleetnode_core::planner::{DEFAULT_BOOT_TIME, Settings};
 use fleetnode_core::time::format_duration;
 use jiff::Timestamp;
 
-use crate::engine::{Planning, Tuning};
 use crate::executor::{ActionKind, Executor, Gate, Mode};
 use crate::failure::Failure;
 use crate::output;
-use crate::sandbox::{NODE_CPU, SERVER_CPU, STEP, Sandbox};
+use crate::service::{Planning, Tuning};
+use crate::sim::cluster::{NODE_CPU, SERVER_CPU, STEP, Sandbox};
 
 const GROUP: &str = "games";
 const HOLD: Duration = Duration::from_secs(300);
@@ -35,7 +35,7 @@ pub(super) async fn run() -> Result<(), Failure> {
     output::print(&output::table(&header, rows))?;
     output::print("\nfleetnode says why it acts. The last raise and the last removal:")?;
     said.iter().try_for_each(|message| output::print(&format!("  {message}")))?;
-    output::print(&format!("\n{}", crate::simulate::example_comparison()))
+    output::print(&format!("\n{}", crate::sim::example_comparison()))
 }
 
 fn replicas_at(step: u32) -> u32 {

@@ -6,8 +6,8 @@ use fleetnode_core::forecast::Level;
 use fleetnode_core::planner::Settings;
 use fleetnode_core::time::parse_duration;
 
-use crate::engine::Tuning;
 use crate::executor::Mode;
+use crate::service::Tuning;
 
 /// How far ahead to look: for `run`, `plan` and `simulate`.
 #[derive(Debug, Clone, Copy, clap::Args)]

@@ -9,10 +9,10 @@ use kube::Api;
 use serde::Serialize;
 
 use crate::cloud::{self, GroupFlags};
-use crate::cluster::{self, ClusterFlags};
 use crate::failure::Failure;
+use crate::kubernetes::store::call;
+use crate::kubernetes::{self, ClusterFlags};
 use crate::output::{self, Format, OutputFlags};
-use crate::store::call;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -77,7 +77,7 @@ async fn provider_ids<'a>(
     names: Vec<&'a str>,
 ) -> Result<HashMap<&'a str, String>, Failure> {
     let Some(first) = names.first() else { return Ok(HashMap::new()) };
-    let client = cluster::connect(flags).await.map_err(|failure| match failure {
+    let client = kubernetes::connect(flags).await.map_err(|failure| match failure {
         Failure::Failed(cause) => Failure::Failed(format!("cannot look up node {first}: {cause}")),
         input @ Failure::Input(_) => input,
     })?;

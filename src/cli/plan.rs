@@ -8,12 +8,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::PlanFlags;
 use crate::cloud::{self, GroupFlags};
-use crate::cluster::{self, ClusterFlags, Watches};
-use crate::engine::plan_once;
 use crate::failure::Failure;
-use crate::manifests::Manifests;
+use crate::kubernetes::manifests::Manifests;
+use crate::kubernetes::store::HomeFlags;
+use crate::kubernetes::{self, ClusterFlags, Watches};
 use crate::output::{self, Format, OutputFlags, plain};
-use crate::store::HomeFlags;
+use crate::service::plan_once;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -57,7 +57,7 @@ async fn from_files(args: &Args) -> Result<Plan, Failure> {
 }
 
 async fn live(args: &Args) -> Result<Plan, Failure> {
-    let client = cluster::connect(&args.cluster).await?;
+    let client = kubernetes::connect(&args.cluster).await?;
     let stop = CancellationToken::new();
     let _stop_watching = stop.drop_guard_ref();
     let watches = Watches::start(client.clone(), stop.clone());

@@ -9,11 +9,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::cloud::{self, GroupFlags};
-use crate::cluster::{self, ClusterFlags};
 use crate::executor::{Shelf, release_all};
 use crate::failure::Failure;
+use crate::kubernetes::store::{ApiError, HomeFlags, call};
+use crate::kubernetes::{self, ClusterFlags};
 use crate::output;
-use crate::store::{ApiError, HomeFlags, call};
 
 /// Longer than a pod's usual grace period, and shorter than Helm waits for a hook.
 const STOP_WITHIN: Duration = Duration::from_secs(180);
@@ -37,7 +37,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
     let (cloud, client) =
-        tokio::join!(cloud::connect(&args.groups), cluster::connect(&args.cluster));
+        tokio::join!(cloud::connect(&args.groups), kubernetes::connect(&args.cluster));
     let cloud = cloud?;
     // The cluster may be gone for good, and the tags are enough to give MinSize back.
     let store = match client {

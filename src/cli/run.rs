@@ -12,12 +12,12 @@ use tokio_util::sync::CancellationToken;
 use super::flags::{PlanFlags, up_to_a_day};
 use super::scalers::{self, ScalerFlags};
 use crate::cloud::{self, GroupFlags};
-use crate::cluster::{self, ClusterFlags, Watches};
-use crate::engine::{Engine, Service, Tuning};
 use crate::executor::{Executor, Gate, LiveNodes, Mode};
 use crate::failure::Failure;
+use crate::kubernetes::store::HomeFlags;
+use crate::kubernetes::{self, ClusterFlags, Watches};
 use crate::serve::{self, Leadership, ServeFlags};
-use crate::store::HomeFlags;
+use crate::service::{Engine, Service, Tuning};
 
 /// cluster-autoscaler adds its own unneeded time to the hold; in `standalone` nobody does.
 const HOLD: Duration = Duration::from_secs(30);
@@ -80,7 +80,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let _done = done.clone().drop_guard();
     let follow =
         cloud::follow(&args.groups, args.refresh_interval, args.regenerate_interval, done.clone());
-    let connect = async { tokio::try_join!(follow, cluster::connect(&args.cluster)) };
+    let connect = async { tokio::try_join!(follow, kubernetes::connect(&args.cluster)) };
     let Some((cloud, client)) = stop.run_until_cancelled(connect).await.transpose()? else {
         return Ok(());
     };

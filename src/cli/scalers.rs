@@ -7,11 +7,11 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Watches;
-use crate::engine::Engine;
 use crate::failure::Failure;
+use crate::kubernetes::Watches;
 use crate::scaler;
 use crate::serve::{Leadership, Listener, Tls, listen_address};
+use crate::service::Engine;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "FleetScalers")]

@@ -10,9 +10,7 @@ use fleetnode_core::planner::DEFAULT_BOOT_TIME;
 use super::flags::{AheadFlags, up_to_a_day};
 use crate::failure::Failure;
 use crate::output::{Format, OutputFlags, plain, print, print_json};
-use crate::simulate::{
-    self, Comparison, MOST_REPLICAS, Model, Progress, Steps, Summary, input, report,
-};
+use crate::sim::{self, Comparison, MOST_REPLICAS, Model, Progress, Steps, Summary, input, report};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("boot_time", |flag| flag.help("The time from launch to a Ready node [default: 2m]")))]
@@ -58,7 +56,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     check_outputs(&args)?;
     let steps = match &args.trace {
         Some(path) => read(path, &args)?,
-        None => simulate::example(args.peak),
+        None => sim::example(args.peak),
     };
     let model = Model {
         pods_per_node: args.pods_per_node,

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::store::ApiError;
+use crate::kubernetes::store::ApiError;
 
 #[async_trait]
 pub(crate) trait NodeAccess: Send + Sync {

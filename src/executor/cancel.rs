@@ -5,10 +5,10 @@ use std::time::Duration;
 use fleetnode_core::planner::GroupPlan;
 use fleetnode_core::time::elapsed;
 
+use super::Outlook;
 use super::raise::PROVISION_TIME;
 use super::turn::Turn;
 use super::{ActionKind, Mode, Refusal, least};
-use crate::engine::Outlook;
 
 /// How long a failed launch is left for cluster-autoscaler, which backs the group off only if it
 /// sees the failure itself, and reads instances every two minutes.

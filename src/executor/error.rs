@@ -2,7 +2,7 @@
 
 use fleetnode_core::cloud::{CloudError, GroupName};
 
-use crate::store::ApiError;
+use crate::kubernetes::store::ApiError;
 
 /// Each variant but `Cloud` means that the step at fault changed nothing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -8,8 +8,8 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::access::{NodeAccess, Shelf};
-use crate::cluster::Watches;
-use crate::store::{ApiError, Store, call};
+use crate::kubernetes::Watches;
+use crate::kubernetes::store::{ApiError, Store, call};
 
 const TOPIC: &str = "groups";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

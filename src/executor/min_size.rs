@@ -7,9 +7,9 @@ use fleetnode_core::cloud::Group;
 use fleetnode_core::min_size::Marks;
 use fleetnode_core::planner::GroupPlan;
 
+use super::Outlook;
 use super::turn::{DOUBT, Turn};
 use super::{ActionKind, Refusal};
-use crate::engine::Outlook;
 
 impl Turn<'_> {
     pub(super) async fn write_floor(

@@ -7,6 +7,7 @@ mod error;
 mod gate;
 mod live;
 mod min_size;
+mod outlook;
 mod protect;
 mod raise;
 mod reconcile;
@@ -31,10 +32,10 @@ pub(crate) use action::{Action, ActionKind};
 pub(crate) use error::Refusal;
 pub(crate) use gate::Gate;
 pub(crate) use live::LiveNodes;
+pub(crate) use outlook::Outlook;
 pub(crate) use records::Records;
 pub(crate) use release::release_all;
 
-use crate::engine::Outlook;
 use records::Ledger;
 use turn::{GroupState, Turn};
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
 
+use super::Outlook;
 use super::turn::Turn;
 use super::{ActionKind, Refusal};
-use crate::engine::Outlook;
 
 /// Sessions start and end all the time, so changes are gathered for this long.
 const PROTECT_EVERY: Duration = Duration::from_secs(2);

@@ -6,9 +6,9 @@ use fleetnode_core::cloud::{Group, Instance};
 use fleetnode_core::planner::{GroupPlan, shortfall};
 use fleetnode_core::time::elapsed;
 
+use super::Outlook;
 use super::turn::Turn;
 use super::{ActionKind, Refusal};
-use crate::engine::Outlook;
 
 /// After this long a node is no longer on its way: cluster-autoscaler's own default.
 pub(super) const PROVISION_TIME: Duration = Duration::from_secs(15 * 60);

@@ -7,9 +7,9 @@ use fleetnode_core::cloud::GroupName;
 use fleetnode_core::time::after;
 use jiff::Timestamp;
 
+use super::Outlook;
 use super::turn::Turn;
 use super::{ActionKind, Executor, Mode, Refusal};
-use crate::engine::Outlook;
 
 /// Jitter adds up to as much again.
 const FIRST_RETRY: Duration = Duration::from_millis(500);

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Refusal;
 use super::access::Shelf;
 use super::gate::Gate;
-use crate::store::ApiError;
+use crate::kubernetes::store::ApiError;
 
 const VERSION: u32 = 1;
 

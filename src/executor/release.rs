@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName};
 use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
 
+use super::Outlook;
 use super::access::Shelf;
 use super::protect::running_among;
 use super::records::{Record, Records};
 use super::turn::{DOUBT, Turn};
 use super::{ActionKind, Refusal};
-use crate::engine::Outlook;
 
 const TAGS: [&str; 2] = [OPERATOR_TAG, FLOOR_TAG];
 

@@ -6,10 +6,10 @@ use fleetnode_core::time::elapsed;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
+use super::Outlook;
 use super::records::Record;
 use super::turn::{DOUBT, Turn};
 use super::{ActionKind, Refusal, least};
-use crate::engine::Outlook;
 
 impl Turn<'_> {
     /// Serves a delete. Whatever can be checked beforehand refuses the whole batch.

@@ -6,10 +6,10 @@ use fleetnode_core::cloud::{Instance, InstanceId};
 use fleetnode_core::cluster::{Node, REMOVAL_TAINT};
 use fleetnode_core::planner::GroupPlan;
 
+use super::Outlook;
 use super::reconcile::Step;
 use super::turn::Turn;
 use super::{ActionKind, Refusal, least};
-use crate::engine::Outlook;
 
 /// The scheduler works from a cache, and may bind a pod to a node a moment after its taint.
 const TAINT_TIME: Duration = Duration::from_secs(5);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::api::{NOT_FOUND, Path};
 use super::resource::{ACTIVE, Status, Truth};
 use super::workload::Workload;
-use crate::cluster::Selector;
+use crate::kubernetes::Selector;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Activity {

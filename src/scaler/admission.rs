@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::check::{Mode, check, read};
 use super::rivals::Claim;
-use crate::cluster::Watches;
+use crate::kubernetes::Watches;
 
 /// `POST /mutate` and `POST /validate`.
 pub(crate) fn admission(watches: Watches) -> Router {

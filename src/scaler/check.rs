@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::endpoint;
 use super::resource::{HpaSpec, LONGEST_NAME, Overflow, Spec, TargetRef};
-use crate::cluster::Selector;
-use crate::cluster::slim::Target;
+use crate::kubernetes::Selector;
+use crate::kubernetes::slim::Target;
 
 /// A spec that the controller can act on.
 pub(super) struct Checked {

@@ -13,8 +13,8 @@ use super::record::{Record, Severity};
 use super::resource::{Overflow, TextMap};
 use super::rivals::is_fleet;
 use super::workload::Workload;
-use crate::cluster::slim::{Pod, ServerState};
-use crate::cluster::{LabelSet, Objects, Revisions, Servers};
+use crate::kubernetes::slim::{Pod, ServerState};
+use crate::kubernetes::{LabelSet, Objects, Revisions, Servers};
 
 /// An allocated pod or game server.
 struct Candidate {

@@ -15,7 +15,7 @@ use super::rivals::is_fleet;
 use super::wasm::Module;
 use super::webhook::{REPLY_LIMIT, answer, question};
 use super::workload::{Workload, count, tally};
-use crate::cluster::Servers;
+use crate::kubernetes::Servers;
 
 /// The webhook clients and the modules of one generation, by entry.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::api::{ApiError, found};
 use super::resource::TextMap;
 use super::rivals::is_fleet;
 use super::workload::{Workload, tally};
-use crate::cluster::slim::Target;
+use crate::kubernetes::slim::Target;
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 

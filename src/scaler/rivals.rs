@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::resource::KIND;
-use crate::cluster::Objects;
-use crate::cluster::slim::{Canary, FleetScaler, Meta, Target};
+use crate::kubernetes::Objects;
+use crate::kubernetes::slim::{Canary, FleetScaler, Meta, Target};
 
 /// A FleetScaler's claim on a target.
 pub(super) struct Claim<'a> {

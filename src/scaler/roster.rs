@@ -23,8 +23,8 @@ use super::record::Identity;
 use super::resource::{API_VERSION, CRD_NAME, PLURAL};
 use super::rivals::watched;
 use super::worker::{Signals, Worker};
-use crate::cluster::Watches;
-use crate::cluster::slim::Target;
+use crate::kubernetes::Watches;
+use crate::kubernetes::slim::Target;
 
 /// How often the surroundings of the targets are compared, at most.
 pub(super) const GLANCE: Duration = Duration::from_secs(1);

@@ -10,8 +10,8 @@ use super::problem::{Problem, Reason};
 use super::resource::Overflow;
 use super::rivals::{is_fleet, watched};
 use super::roster::Context;
-use crate::cluster::slim::{Pod, ServerState, Target};
-use crate::cluster::{Objects, Selector};
+use crate::kubernetes::slim::{Pod, ServerState, Target};
+use crate::kubernetes::{Objects, Selector};
 
 pub(super) struct Workload<'a> {
     pub(super) context: &'a Context,

@@ -10,7 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::shorten;
 use crate::executor::{Action, ActionKind};
-use crate::store::{ApiError, Store, call};
+use crate::kubernetes::store::{ApiError, Store, call};
 
 /// The API server's limit on an Event's note.
 const NOTE_BYTES: usize = 1024;

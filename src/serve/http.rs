@@ -10,7 +10,7 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 
 use super::metrics::Metrics;
-use crate::engine::Engine;
+use crate::service::Engine;
 
 const STARTING: (StatusCode, &str) = (
     StatusCode::SERVICE_UNAVAILABLE,

@@ -16,7 +16,8 @@ use prometheus_client::registry::Registry;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::Leadership;
-use crate::engine::{Engine, Outlook};
+use crate::executor::Outlook;
+use crate::service::Engine;
 
 type Labels = Vec<(&'static str, String)>;
 type GroupGauge = (&'static str, &'static str, fn(&GroupPlan) -> f64);

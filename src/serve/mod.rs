@@ -4,7 +4,6 @@ mod events;
 mod flags;
 mod grpc;
 mod http;
-mod leader;
 mod listener;
 mod metrics;
 mod tls;
@@ -15,14 +14,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use crate::kubernetes::leader::{Election, Leadership};
 pub(crate) use events::publish_events;
 pub(crate) use flags::{ServeFlags, listen_address};
-pub(crate) use leader::{Election, Leadership};
 pub(crate) use listener::Listener;
 pub(crate) use tls::Tls;
 
-use crate::engine::Engine;
 use crate::failure::Failure;
+use crate::service::Engine;
 use metrics::Metrics;
 
 /// The service's ports, bound and not yet served.
@@ -94,7 +93,8 @@ impl Ballot {
     ) -> Election {
         let Self { duration, address } = self;
         let leases = kube::Api::namespaced(client.clone(), namespace);
-        leader::Candidacy { leases, name: name.to_owned(), duration, address }.start(leadership)
+        crate::kubernetes::leader::Candidacy { leases, name: name.to_owned(), duration, address }
+            .start(leadership)
     }
 }
 

@@ -9,11 +9,11 @@ use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
 use crate::cloud::{Account, GroupFlags};
-use crate::cluster::{self, ClusterFlags};
 use crate::executor::Mode;
 use crate::failure::Failure;
+use crate::kubernetes::store::HomeFlags;
+use crate::kubernetes::{self, ClusterFlags};
 use crate::output::{self, Format, OutputFlags};
-use crate::store::HomeFlags;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -74,7 +74,7 @@ impl Status {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
     let (account, client) =
-        tokio::join!(Account::open(&args.groups), cluster::connect(&args.cluster));
+        tokio::join!(Account::open(&args.groups), kubernetes::connect(&args.cluster));
     let mut findings = Vec::new();
     let mut registered = Vec::new();
     match account {

@@ -8,7 +8,7 @@ use kube::api::{Api, PostParams};
 
 use super::{Finding, Setup, Status};
 use crate::executor::Mode;
-use crate::store::{ApiError, Store, call};
+use crate::kubernetes::store::{ApiError, Store, call};
 
 const READ: &str = "list watch";
 const SCALERS: &str = "fleetnode.dev";

@@ -25,7 +25,7 @@ use super::rivals::{self, Claim, is_fleet};
 use super::roster::{Context, GLANCE};
 use super::workload::Workload;
 use super::{hpa, policy};
-use crate::cluster::slim::{Canary, Target};
+use crate::kubernetes::slim::{Canary, Target};
 
 /// Agones' retries: five quick ones, then slow ones.
 const QUICK_RETRIES: u32 = 5;

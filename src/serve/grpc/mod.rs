@@ -26,7 +26,7 @@ use tonic_health::server::HealthReporter;
 
 use super::metrics::Metrics;
 use super::{Leadership, Listener};
-use crate::engine::Engine;
+use crate::service::Engine;
 use forward::Forwarder;
 use proto::cloud_provider_server::{CloudProviderServer, SERVICE_NAME};
 use provider::Provider;

@@ -11,9 +11,9 @@ use tonic::{Request, Response, Status};
 use super::proto::cloud_provider_server::CloudProvider;
 use super::proto::*;
 use super::{instances, options, template};
-use crate::engine::Engine;
 use crate::executor::{self, Refusal};
 use crate::serve::shorten;
+use crate::service::Engine;
 
 const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";
 /// The values of that label which cluster-autoscaler's own AWS provider knows.

@@ -20,7 +20,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::failure::Failure;
-use crate::manifests::text::decode;
+use crate::kubernetes::manifests::text::decode;
 use peers::Peers;
 
 /// Several times the largest bundle of public authorities.

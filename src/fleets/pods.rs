@@ -1,0 +1,258 @@
+//! Puts each pod on its node and in its fleet.
+
+use std::sync::Arc;
+
+use fleetnode_core::cluster::{self as planned, Cluster, Role};
+use fleetnode_core::pod::PodShape;
+use rustc_hash::FxHashMap;
+
+use super::agones;
+use super::busy::Allocations;
+use super::fleets::{Draft, Fleets};
+use crate::kubernetes::slim::{GameServer, Node, Pod, ServerState, Target};
+use crate::kubernetes::{LabelSet, Name, Objects, Revisions, SelectorIndex, pod_shape};
+
+/// Fills in the cluster's nodes, pending pods and DaemonSets, and what each fleet's pods show.
+pub(super) fn place<'a>(
+    fleets: &mut Fleets<'a>,
+    revisions: &Revisions<'_>,
+    allocations: &mut Allocations<'a>,
+    cluster: &mut Cluster,
+) {
+    let objects = fleets.objects;
+    let nodes = objects.nodes.sorted();
+    cluster.nodes = nodes.iter().map(|node| empty(node)).collect();
+    let places: FxHashMap<&Name, usize> = nodes.iter().map(|node| &node.name).zip(0..).collect();
+
+    let mut sorter = Sorter::new(fleets, revisions);
+    for pod in objects.pods.iter().filter(|pod| !pod.finished) {
+        let node = match &pod.node {
+            None if pod.daemon || pod.deleting => continue,
+            None => None,
+            // The pods of a node that is gone are as good as deleted.
+            Some(name) => match places.get(name).and_then(|at| cluster.nodes.get_mut(*at)) {
+                None => continue,
+                node => node,
+            },
+        };
+        let server = pod.game_server.then(|| objects.game_servers.get(&pod.namespace, &pod.name));
+        let server = server.flatten().map(|server| &**server);
+        let busy = allocations.busy(pod, server).is_some();
+        let sorted = sorter.sort(pod, server, busy);
+        match node {
+            Some(node) => {
+                node.busy |= busy;
+                node.pods.push(sorted);
+            }
+            None => cluster.pending.push(sorted),
+        }
+    }
+    for server in objects.game_servers.iter().filter(|server| server.is_busy()) {
+        let place = server.node.as_ref().and_then(|node| places.get(node));
+        if let Some(node) = place.and_then(|at| cluster.nodes.get_mut(*at)) {
+            node.busy = true;
+        }
+    }
+    cluster.daemon_sets = sorter.daemon_sets(objects);
+}
+
+fn empty(node: &Node) -> planned::Node {
+    planned::Node {
+        name: node.name.shared(),
+        provider_id: node.provider_id.shared(),
+        shape: Arc::clone(&node.shape),
+        created: node.created,
+        ready: node.ready,
+        ready_changed: node.ready_changed,
+        cordoned: node.cordoned,
+        deleting: node.deleting,
+        scale_down_disabled: node.scale_down_disabled,
+        busy: false,
+        pods: Vec::new(),
+    }
+}
+
+/// Finds each pod's fleet, role and shape, and remembers the answers that pods share.
+struct Sorter<'f, 'a> {
+    fleets: &'f mut Fleets<'a>,
+    revisions: &'f Revisions<'f>,
+    selectors: SelectorIndex<'a, usize>,
+    by_owner: FxHashMap<(&'a Name, &'a Target), Lineage>,
+    by_labels: FxHashMap<(&'a Name, &'a LabelSet, bool), Option<usize>>,
+    by_agones_fleet: FxHashMap<(&'a Name, &'a Name), Option<usize>>,
+    /// A game server's whole shape, by the addresses of its pod's and its spec's.
+    with_ports: FxHashMap<(*const PodShape, *const PodShape), Arc<PodShape>>,
+    newest_daemons: FxHashMap<(&'a Name, &'a Name), &'a Pod>,
+}
+
+/// Where a pod's chain of owners leads.
+#[derive(Clone, Copy)]
+enum Lineage {
+    Fleet(usize),
+    Elsewhere,
+    /// To nothing that is known, so that only its labels can tell.
+    Nowhere,
+}
+
+impl<'f, 'a> Sorter<'f, 'a> {
+    fn new(fleets: &'f mut Fleets<'a>, revisions: &'f Revisions<'f>) -> Self {
+        let mut selectors = SelectorIndex::new();
+        for (place, draft) in fleets.drafts.iter().enumerate() {
+            if let Some(selector) = draft.selector {
+                selectors.insert(draft.namespace, selector, place);
+            }
+        }
+        Self {
+            fleets,
+            revisions,
+            selectors,
+            by_owner: FxHashMap::default(),
+            by_labels: FxHashMap::default(),
+            by_agones_fleet: FxHashMap::default(),
+            with_ports: FxHashMap::default(),
+            newest_daemons: FxHashMap::default(),
+        }
+    }
+
+    fn sort(&mut self, pod: &'a Pod, server: Option<&'a GameServer>, busy: bool) -> planned::Pod {
+        let member = match server {
+            _ if pod.daemon => self.note_daemon(pod),
+            Some(server) => self.fleet_of_server(server),
+            None => self.fleet_of(pod),
+        };
+        let in_use = server.is_some_and(GameServer::is_in_use);
+        let ending = server.is_some_and(|server| {
+            server.deleting || matches!(server.state, ServerState::Shutdown | ServerState::Failed)
+        });
+        let role = match member {
+            _ if pod.daemon => Role::Daemon,
+            _ if pod.deleting || ending => Role::Terminating,
+            // A rollout spares a server that is in use, and makes one new server fewer.
+            Some((_, true)) if !in_use => Role::Outgoing,
+            Some(_) => Role::Replica,
+            None => Role::Other,
+        };
+        let shape = self.shape(pod, server);
+        if let Some((place, outdated)) = member
+            && let Some(draft) = self.fleets.drafts.get_mut(place)
+        {
+            draft.seen.any = true;
+            draft.seen.outgoing += u32::from(role == Role::Outgoing);
+            if role == Role::Replica && !outdated && !pod.unreadable {
+                offer(draft, pod, &shape);
+            }
+        }
+        planned::Pod {
+            shape,
+            fleet: member.and_then(|(place, _)| u32::try_from(place).ok()),
+            role,
+            pinned: busy || !(pod.evictable || pod.daemon),
+            unschedulable: pod.unschedulable && pod.node.is_none(),
+        }
+    }
+
+    fn shape(&mut self, pod: &Pod, server: Option<&GameServer>) -> Arc<PodShape> {
+        let Some(server) = server else { return Arc::clone(&pod.shape) };
+        let key = (Arc::as_ptr(&pod.shape), Arc::as_ptr(&server.shape));
+        Arc::clone(self.with_ports.entry(key).or_insert_with(|| {
+            let mut shape = PodShape::clone(&pod.shape);
+            shape.claims.extend(server.shape.claims.iter().cloned());
+            shape.claims.sort();
+            shape.claims.dedup();
+            pod_shape(&shape)
+        }))
+    }
+
+    /// The server's fleet, and whether it is of an older template.
+    fn fleet_of_server(&mut self, server: &'a GameServer) -> Option<(usize, bool)> {
+        let (namespace, fleet) = (&server.namespace, server.fleet.as_ref()?);
+        let find = || self.fleets.place(namespace, &agones::target(fleet));
+        let place = (*self.by_agones_fleet.entry((namespace, fleet)).or_insert_with(find))?;
+        Some((place, self.revisions.is_outdated_server(server)))
+    }
+
+    /// The pod's fleet, and whether it is of an older template.
+    fn fleet_of(&mut self, pod: &'a Pod) -> Option<(usize, bool)> {
+        let lineage = pod.owner.as_ref().map_or(Lineage::Nowhere, |owner| {
+            let trace = || trace(self.fleets, &pod.namespace, owner);
+            *self.by_owner.entry((&pod.namespace, owner)).or_insert_with(trace)
+        });
+        match lineage {
+            Lineage::Fleet(place) => Some((place, self.revisions.is_outdated(pod))),
+            Lineage::Nowhere if !pod.game_server => {
+                let place = self.fleet_by_labels(pod)?;
+                let template = self.fleets.drafts.get(place)?.template;
+                Some((place, template.is_some_and(|template| asks_less(&pod.shape, template))))
+            }
+            Lineage::Nowhere | Lineage::Elsewhere => None,
+        }
+    }
+
+    fn fleet_by_labels(&mut self, pod: &'a Pod) -> Option<usize> {
+        if !self.selectors.covers(&pod.namespace) {
+            return None;
+        }
+        // A chart's Jobs often carry the labels of its Deployment.
+        let of_job = pod.owner.as_ref().is_some_and(|owner| &*owner.kind == "Job");
+        *self.by_labels.entry((&pod.namespace, &pod.labels, of_job)).or_insert_with(|| {
+            let may_own = |place: &usize| {
+                let draft = self.fleets.drafts.get(*place);
+                !of_job || draft.is_some_and(|draft| draft.demand.fleet.kind == "ScaledJob")
+            };
+            self.selectors.matching(&pod.namespace, &pod.labels).into_iter().filter(may_own).min()
+        })
+    }
+
+    fn note_daemon(&mut self, pod: &'a Pod) -> Option<(usize, bool)> {
+        let key = (&pod.namespace, &pod.owner.as_ref()?.name);
+        let newest = self.newest_daemons.entry(key).or_insert(pod);
+        if is_newer(pod, newest) {
+            *newest = pod;
+        }
+        None
+    }
+
+    /// Each DaemonSet's pod, with whatever admission added to its newest one.
+    fn daemon_sets(&self, objects: &Objects) -> Vec<Arc<PodShape>> {
+        let sets = objects.daemon_sets.sorted().into_iter().filter(|set| !set.meta.deleting);
+        sets.map(|set| match self.newest_daemons.get(&(&set.meta.namespace, &set.meta.name)) {
+            Some(pod) if asks_less(&set.template, &pod.shape) => {
+                let mut shape = PodShape::clone(&set.template);
+                shape.requests.raise_to(&pod.shape.requests);
+                pod_shape(&shape)
+            }
+            _ => Arc::clone(&set.template),
+        })
+        .collect()
+    }
+}
+
+/// Follows owners upwards to the first that is a fleet.
+fn trace(fleets: &Fleets<'_>, namespace: &Name, owner: &Target) -> Lineage {
+    const LONGEST_CHAIN: usize = 4;
+    let above = |owner: &&Target| fleets.objects.workload(namespace, owner)?.meta.owner.as_ref();
+    let mut chain = std::iter::successors(Some(owner), above).take(LONGEST_CHAIN);
+    match chain.find_map(|owner| fleets.place(namespace, owner)) {
+        Some(place) => Lineage::Fleet(place),
+        None if fleets.objects.workload(namespace, owner).is_some() => Lineage::Elsewhere,
+        None => Lineage::Nowhere,
+    }
+}
+
+/// Makes the pod its fleet's model if it is the newest so far.
+fn offer<'a>(draft: &mut Draft<'a>, pod: &'a Pod, shape: &Arc<PodShape>) {
+    if draft.seen.newest.as_ref().is_none_or(|(newest, _)| is_newer(pod, newest)) {
+        draft.seen.newest = Some((pod, Arc::clone(shape)));
+    }
+}
+
+fn is_newer(pod: &Pod, than: &Pod) -> bool {
+    (pod.created, &pod.name) > (than.created, &than.name)
+}
+
+/// Whether it asks for less of any resource than `other` does.
+fn asks_less(shape: &PodShape, other: &PodShape) -> bool {
+    let mut larger = shape.requests.clone();
+    larger.raise_to(&other.requests);
+    larger != shape.requests
+}

@@ -1,0 +1,93 @@
+//! Nodes.
+
+use std::sync::Arc;
+
+use fleetnode_core::cluster::NodeShape;
+use fleetnode_core::pod::Taint;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::meta::{Condition, RawMeta, salvaged};
+use super::placement::HOSTNAME;
+use super::shape::{Amounts, resources};
+use crate::kubernetes::intern::{Name, node_shape};
+use crate::kubernetes::json::parse;
+use crate::kubernetes::table::Slim;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Node {
+    pub(crate) name: Name,
+    pub(crate) provider_id: Name,
+    pub(crate) shape: Arc<NodeShape>,
+    pub(crate) created: Timestamp,
+    pub(crate) ready: bool,
+    pub(crate) ready_changed: Timestamp,
+    pub(crate) cordoned: bool,
+    pub(crate) deleting: bool,
+    pub(crate) scale_down_disabled: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNode {
+    metadata: RawMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: Name,
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    capacity: Amounts,
+    allocatable: Option<Amounts>,
+    conditions: Vec<Condition>,
+}
+
+impl Slim for Node {
+    fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
+        let RawNode { metadata, spec, status } = parse(json)?;
+        let labels = metadata.labels.iter().filter(|(key, _)| *key != HOSTNAME);
+        let shape = NodeShape {
+            labels: labels.map(|(key, value)| (key.clone(), value.0.clone())).collect(),
+            taints: spec.taints,
+            capacity: resources(&status.capacity),
+            allocatable: resources(status.allocatable.as_ref().unwrap_or(&status.capacity)),
+        };
+        let ready = Condition::find(&status.conditions, "Ready");
+        let disabled = metadata.annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled");
+        Ok(Self {
+            provider_id: spec.provider_id,
+            shape: node_shape(&shape),
+            created: metadata.creation_timestamp,
+            ready: ready.is_some_and(|ready| ready.is(true)),
+            ready_changed: ready
+                .and_then(|ready| ready.last_transition_time)
+                .unwrap_or(metadata.creation_timestamp),
+            cordoned: spec.unschedulable,
+            deleting: metadata.deletion_timestamp.is_some(),
+            scale_down_disabled: disabled == Some("true"),
+            name: metadata.name,
+        })
+    }
+
+    /// Its instance has joined and its pods are there, but it offers no room and must stay.
+    fn salvage(object: &Value, last: Option<&Self>) -> Option<Self> {
+        let unknown = || Self {
+            name: salvaged(object, "/metadata/name").unwrap_or_default(),
+            provider_id: salvaged(object, "/spec/providerID").unwrap_or_default(),
+            cordoned: true,
+            ..Self::default()
+        };
+        Some(Self { scale_down_disabled: true, ..last.cloned().unwrap_or_else(unknown) })
+    }
+}

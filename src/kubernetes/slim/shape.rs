@@ -1,0 +1,180 @@
+//! From a pod's spec to its shape: effective requests and host ports.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fleetnode_core::pod::{Claim, PodShape};
+use fleetnode_core::resources::Resources;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::placement::{Affinity, Company, RawToleration, Spread, place};
+use crate::kubernetes::intern::pod_shape;
+use crate::kubernetes::json::{Quantity, Text, TextMap, hash};
+
+pub(super) type Amounts = BTreeMap<String, Quantity>;
+
+pub(super) fn resources(amounts: &Amounts) -> Resources {
+    let mut resources = Resources::default();
+    amounts.iter().for_each(|(name, amount)| resources.set(name, amount.of(name)));
+    resources
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodTemplate {
+    pub(super) metadata: TemplateMeta,
+    pub(super) spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct TemplateMeta {
+    pub(super) labels: TextMap,
+}
+
+impl PodTemplate {
+    /// The shape of its pods; none if it has no container, as in a kind whose template is not a pod's.
+    pub(super) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
+        (!self.spec.containers.is_empty()).then(|| pod_shape(&self.unshared(namespace)))
+    }
+
+    /// A hash of its containers' images.
+    pub(super) fn images(&self) -> u64 {
+        hash(self.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>())
+    }
+
+    pub(super) fn company(&self, namespace: &str) -> Company {
+        Company::of(&self.spec, namespace, &self.metadata.labels)
+    }
+
+    pub(super) fn unshared(&self, namespace: &str) -> PodShape {
+        let mut shape = self.spec.shape(namespace, &self.metadata.labels);
+        if !self.spec.node_name.is_empty() {
+            shape.unmodelled.push("a fixed nodeName".to_owned());
+        }
+        shape
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    pub(super) node_name: String,
+    pub(super) containers: Vec<Container>,
+    pub(super) init_containers: Vec<Container>,
+    resources: Requirements,
+    overhead: Amounts,
+    host_network: bool,
+    pub(super) node_selector: TextMap,
+    pub(super) affinity: Affinity,
+    pub(super) tolerations: Vec<RawToleration>,
+    pub(super) topology_spread_constraints: Vec<Spread>,
+    pub(super) volumes: Vec<Volume>,
+    pub(super) resource_claims: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Volume {
+    pub(super) persistent_volume_claim: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Container {
+    pub(super) name: String,
+    pub(super) image: Text,
+    resources: Requirements,
+    restart_policy: String,
+    pub(super) ports: Vec<Port>,
+}
+
+impl Container {
+    pub(super) fn asking(cpu_millis: i64) -> Self {
+        let requests = [("cpu".to_owned(), Quantity::from_millis(cpu_millis))].into();
+        Self { resources: Requirements { requests, limits: Amounts::new() }, ..Self::default() }
+    }
+
+    /// Whether, as an init container, it runs beside the others.
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    /// A limit without a request becomes the request.
+    fn requests(&self) -> Resources {
+        let mut requests = resources(&self.resources.limits);
+        self.resources
+            .requests
+            .iter()
+            .for_each(|(name, amount)| requests.set(name, amount.of(name)));
+        requests
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: Amounts,
+    limits: Amounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Port {
+    container_port: u32,
+    host_port: u32,
+    protocol: String,
+}
+
+/// The claim on a port that only one pod of a node can have.
+pub(super) fn host_port(port: u32, protocol: &str) -> Claim {
+    Claim { name: format!("host port {port}/{protocol}"), takes: 1, per_node: 1 }
+}
+
+impl PodSpec {
+    pub(super) fn shape(&self, namespace: &str, labels: &TextMap) -> PodShape {
+        let claims = self.host_ports().collect();
+        let mut shape = PodShape { requests: self.requests(), claims, ..PodShape::default() };
+        place(self, namespace, labels, &mut shape);
+        shape.claims.sort();
+        shape.claims.dedup();
+        shape
+    }
+
+    /// What the scheduler sets aside for the pod.
+    fn requests(&self) -> Resources {
+        let (mut total, mut starting) = (Resources::default(), Resources::default());
+        for container in &self.init_containers {
+            let mut requests = container.requests();
+            if container.is_sidecar() {
+                total.add(&requests);
+            } else {
+                requests.add(&total);
+                starting.raise_to(&requests);
+            }
+        }
+        self.containers.iter().for_each(|container| total.add(&container.requests()));
+        total.raise_to(&starting);
+
+        for (name, limit) in &self.resources.limits {
+            if total.get(name) == 0 {
+                total.set(name, limit.of(name));
+            }
+        }
+        self.resources.requests.iter().for_each(|(name, amount)| total.set(name, amount.of(name)));
+        total.add(&resources(&self.overhead));
+        total.pods = 1;
+        total
+    }
+
+    fn host_ports(&self) -> impl Iterator<Item = Claim> {
+        let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
+        let ports = self.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
+        ports.filter_map(|port| {
+            let number = if self.host_network { port.container_port } else { port.host_port };
+            let protocol = if port.protocol.is_empty() { "TCP" } else { &port.protocol };
+            (number > 0).then(|| host_port(number, protocol))
+        })
+    }
+}
