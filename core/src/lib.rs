@@ -1,9 +1,10 @@
 //! fleetnode's domain types and decisions. Nothing here does I/O, and time is an argument.
 //!
-//! [`cloud`] and [`resources`] are the library's interface. The hidden modules are public only so
-//! that fleetnode's own crates can share them, and change with the program.
+//! [`cloud`], [`gate`] and [`resources`] are the library's interface. The rest is public only so
+//! that fleetnode's own crates can share it, and changes with the program.
 
 pub mod cloud;
+pub mod gate;
 pub mod resources;
 
 #[doc(hidden)]
