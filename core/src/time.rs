@@ -1,8 +1,68 @@
-//! Time arithmetic that cannot overflow, and Go-style durations.
+//! The two clocks, time arithmetic that cannot overflow, and Go-style durations.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+
+/// A reading of a clock that never steps. It means nothing to another process.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Monotonic(SignedDuration);
+
+impl Monotonic {
+    /// `span` later.
+    #[must_use]
+    pub fn after(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.try_into().unwrap_or(SignedDuration::MAX)))
+    }
+
+    /// `span` earlier.
+    #[must_use]
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(span.try_into().unwrap_or(SignedDuration::MAX)))
+    }
+
+    /// The time since `earlier`; zero if that is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0).try_into().unwrap_or_default()
+    }
+}
+
+/// One instant on both clocks. Schedules follow the wall clock, and timers the monotonic one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Now {
+    pub wall: Timestamp,
+    pub monotonic: Monotonic,
+}
+
+impl Now {
+    /// The instant at which the wall clock shows `wall`, so long after the process began.
+    pub fn new(wall: Timestamp, since_start: Duration) -> Self {
+        Self { wall, monotonic: Monotonic::default().after(since_start) }
+    }
+
+    /// `span` later on both clocks.
+    #[must_use]
+    pub fn after(self, span: Duration) -> Self {
+        Self { wall: after(self.wall, span), monotonic: self.monotonic.after(span) }
+    }
+
+    /// When something happened that was stored, or stamped by another machine: now at the latest.
+    pub fn past(self, stamp: Timestamp) -> Monotonic {
+        self.monotonic.before(elapsed(stamp, self.wall))
+    }
+
+    /// What the wall clock shows at `at`, unless it steps.
+    pub fn wall_at(self, at: Monotonic) -> Timestamp {
+        before(after(self.wall, at.since(self.monotonic)), self.monotonic.since(at))
+    }
+}
+
+/// The time in a simulation or a what-if, where the wall clock never steps.
+impl From<Timestamp> for Now {
+    fn from(wall: Timestamp) -> Self {
+        Self { wall, monotonic: Monotonic(wall.as_duration()) }
+    }
+}
 
 /// `span` after `at`, or the end of time.
 pub fn after(at: Timestamp, span: Duration) -> Timestamp {
@@ -76,6 +136,17 @@ mod tests {
         for text in ["0s", "45s", "2m", "1h30m", "26h5s"] {
             assert_eq!(format_duration(parse_duration(text).unwrap()), text);
         }
+    }
+
+    #[test]
+    fn a_stamp_from_the_future_counts_as_now() {
+        let minute = Duration::from_secs(60);
+        let now = Now::new(Timestamp::constant(1_800_000_000, 0), Duration::ZERO);
+        assert_eq!(now.past(Timestamp::MAX), now.monotonic);
+        let earlier = now.past(before(now.wall, minute));
+        assert_eq!(now.monotonic.since(earlier), minute);
+        assert_eq!(now.wall_at(earlier), before(now.wall, minute));
+        assert_eq!(now.wall_at(now.monotonic.after(Duration::MAX)), Timestamp::MAX);
     }
 
     #[test]
