@@ -164,6 +164,7 @@ fn replica(at: usize, fleet: &mut Demand, random: &mut Rng) -> Pod {
         role: if fleet.surge > 0 && random.bool() { Role::Outgoing } else { Role::Replica },
         pinned: !fleet.shape.claims.is_empty(),
         unschedulable: false,
+        ..Pod::default()
     }
 }
 

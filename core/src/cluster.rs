@@ -29,12 +29,31 @@ pub struct Cluster {
     pub fleets: Vec<Demand>,
     /// Each group's highest priority in cluster-autoscaler's priority expander. Higher goes first.
     pub priorities: Vec<(GroupName, i32)>,
+    /// The limits that cluster-autoscaler's flags set on the whole cluster.
+    pub limits: ClusterLimits,
+    /// The keys of cluster-autoscaler's `--startup-taint` and `--ignore-taint`.
+    pub startup_taints: Vec<String>,
+    /// The keys of cluster-autoscaler's `--status-taint`.
+    pub status_taints: Vec<String>,
     /// Objects that could not be read, each with its name, field and cause.
     pub problems: Vec<String>,
     /// Whether a watch has lost the API server, so that all this may be out of date.
     pub stale: bool,
     /// When the fleets must be read again although no object changed.
     pub expires: Option<Timestamp>,
+}
+
+/// The most that all nodes together may have, whether they are in a group or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ClusterLimits {
+    /// `--max-nodes-total`.
+    pub nodes: Option<u32>,
+    /// `--cores-total`, in whole cores of capacity.
+    pub cores: Option<u64>,
+    /// `--memory-total`, in bytes of capacity.
+    pub memory: Option<u64>,
+    /// `--gpu-total`, by the value of the nodes' label `k8s.amazonaws.com/accelerator`.
+    pub gpus: Vec<(String, u64)>,
 }
 
 /// What a node offers to pods.
@@ -68,8 +87,10 @@ pub struct Node {
     pub deleting: bool,
     /// cluster-autoscaler's `scale-down-disabled` annotation.
     pub scale_down_disabled: bool,
-    /// Whether it runs a game server or pod that must not be interrupted.
+    /// Whether it runs a session.
     pub busy: bool,
+    /// Whether it runs an idle replica that may be allocated at any moment.
+    pub may_become_busy: bool,
     /// Its pods that have not finished.
     pub pods: Vec<Pod>,
 }
@@ -97,10 +118,23 @@ pub struct Pod {
     /// Its fleet's place in [`Cluster::fleets`].
     pub fleet: Option<u32>,
     pub role: Role,
+    pub kind: PodKind,
     /// Whether it cannot be evicted, so that packing must leave it where it is.
     pub pinned: bool,
     /// Whether the scheduler has tried and found no node for it.
     pub unschedulable: bool,
+}
+
+/// What it would cost to take a pod's node away.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum PodKind {
+    /// Work that must not be cut short, and that ends by itself. Its node is busy.
+    Session,
+    /// It can be replaced without loss.
+    #[default]
+    Idle,
+    /// It never ends, and cannot be moved.
+    Blocker,
 }
 
 /// How a pod stands to its fleet's demand.

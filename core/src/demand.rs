@@ -38,6 +38,15 @@ pub struct Demand {
     pub decided_by: String,
     /// The most that its autoscaler allows.
     pub max_replicas: Option<u32>,
+    /// The most replicas, running ones included, that its namespace's ResourceQuotas leave it.
+    pub quota: Option<u32>,
+    /// What its HPA's metrics call for, while `behavior` keeps the count below that.
+    pub metrics_ask: Option<u32>,
+    /// The counts that its HPA's `behavior` allows, each with the wait for it, in rising order.
+    /// Empty if nothing limits how fast it grows.
+    pub scale_up: Vec<(Duration, u32)>,
+    /// Whether its rollout is past its progress deadline, so that only the surge will start.
+    pub rollout_stalled: bool,
     /// During a rollout, how far new and outgoing pods together may exceed `replicas`.
     pub surge: u32,
     /// Counts that are known to come: those under way, and the next few.
@@ -54,6 +63,14 @@ pub struct Demand {
     pub lead: Duration,
     /// The place among the cluster's fleets of one whose pods show where this one's will run.
     pub runs_like: Option<u32>,
+}
+
+impl Demand {
+    /// The most replicas that it can have after this long, if its HPA limits that.
+    pub fn reachable(&self, within: Duration) -> Option<u32> {
+        let steps = self.scale_up.iter().take_while(|(wait, _)| *wait <= within);
+        (!self.scale_up.is_empty()).then(|| steps.map(|step| step.1).fold(self.replicas, u32::max))
+    }
 }
 
 /// A replica count that is written down in the cluster ahead of time.

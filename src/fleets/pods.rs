@@ -68,6 +68,7 @@ fn empty(node: &Node) -> planned::Node {
         deleting: node.deleting,
         scale_down_disabled: node.scale_down_disabled,
         busy: false,
+        may_become_busy: false,
         pods: Vec::new(),
     }
 }
@@ -146,6 +147,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
             shape,
             fleet: member.and_then(|(place, _)| u32::try_from(place).ok()),
             role,
+            kind: if busy { planned::PodKind::Session } else { planned::PodKind::Idle },
             pinned: busy || !(pod.evictable || pod.daemon),
             unschedulable: pod.unschedulable && pod.node.is_none(),
         }

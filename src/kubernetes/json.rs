@@ -20,7 +20,7 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
 }
 
 /// Reads the part of an object that is at `field`.
-pub(super) fn parse_part<T: DeserializeOwned>(field: &str, part: &Value) -> Result<T, String> {
+pub(crate) fn parse_part<T: DeserializeOwned>(field: &str, part: &Value) -> Result<T, String> {
     parse(&part.to_string()).map_err(|error| match error.strip_prefix(".: ") {
         Some(cause) => format!("{field}: {cause}"),
         None => format!("{field}.{error}"),
@@ -111,18 +111,18 @@ impl Visitor<'_> for Text {
 /// A Kubernetes quantity, in both of the scales that resources use.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "Text")]
-pub(super) struct Quantity {
+pub(crate) struct Quantity {
     millis: i64,
     units: i64,
 }
 
 impl Quantity {
-    pub(super) fn from_millis(millis: i64) -> Self {
+    pub(crate) fn from_millis(millis: i64) -> Self {
         Self { millis, units: (millis + 999) / 1000 }
     }
 
     /// The amount as `Resources` counts the resource of this name.
-    pub(super) fn of(self, resource: &str) -> i64 {
+    pub(crate) fn of(self, resource: &str) -> i64 {
         if resource == "cpu" { self.millis } else { self.units }
     }
 }
@@ -172,7 +172,7 @@ impl TryFrom<Text> for Share {
 }
 
 /// A hash of a value in which order, empty fields and the quoting of numbers play no part.
-pub(super) fn digest(value: &Value) -> u64 {
+pub(crate) fn digest(value: &Value) -> u64 {
     match value {
         Value::Null | Value::Bool(false) => 0,
         Value::String(text) if text.is_empty() => 0,
@@ -188,7 +188,7 @@ fn digest_parts<'a>(parts: impl Iterator<Item = (impl Hash, &'a Value)>) -> u64 
     digests.filter(|(_, digest)| *digest != 0).map(hash).fold(0, u64::wrapping_add)
 }
 
-pub(super) fn hash(value: impl Hash) -> u64 {
+pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
@@ -200,7 +200,7 @@ pub(crate) struct Compiled<T> {
 }
 
 impl<T> Compiled<T> {
-    pub(super) fn new(written: &Value, value: T) -> Self {
+    pub(crate) fn new(written: &Value, value: T) -> Self {
         Self { written: digest(written), value }
     }
 }

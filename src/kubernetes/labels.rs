@@ -14,7 +14,7 @@ use super::json::{Text, TextMap};
 pub(crate) struct LabelSet(Name);
 
 impl LabelSet {
-    pub(super) fn new(labels: &TextMap) -> Self {
+    pub(crate) fn new(labels: &TextMap) -> Self {
         let mut text = String::new();
         for part in labels.iter().flat_map(|(key, value)| [&**key, &**value]) {
             text.extend(part.split('\0'));
@@ -38,7 +38,7 @@ impl LabelSet {
 pub(crate) struct Fingerprints(Box<[u64]>);
 
 impl Fingerprints {
-    pub(super) fn new(annotations: &TextMap) -> Self {
+    pub(crate) fn new(annotations: &TextMap) -> Self {
         Self(annotations.iter().map(|(key, value)| Self::hash(key, value)).collect())
     }
 
@@ -65,7 +65,7 @@ struct RawSelector {
 
 /// A [`Requirement`] whose values may lack their quotes.
 #[derive(Deserialize)]
-pub(super) struct RawRequirement {
+pub(crate) struct RawRequirement {
     key: String,
     operator: Operator,
     #[serde(default)]
@@ -73,7 +73,7 @@ pub(super) struct RawRequirement {
 }
 
 impl RawRequirement {
-    pub(super) fn checked(&self) -> Requirement {
+    pub(crate) fn checked(&self) -> Requirement {
         let values = self.values.iter().map(|value| value.0.clone()).collect();
         Requirement { key: self.key.clone(), operator: self.operator, values }
     }
@@ -107,7 +107,7 @@ impl Selector {
     }
 
     /// Selects by one label.
-    pub(super) fn on(key: &str, value: &str) -> Self {
+    pub(crate) fn on(key: &str, value: &str) -> Self {
         let values = vec![value.to_owned()];
         Self(vec![Requirement { key: key.to_owned(), operator: Operator::In, values }])
     }

@@ -15,24 +15,24 @@ use crate::kubernetes::table::Slim;
 
 /// An object as it is written, with the two parts that differ by kind.
 #[derive(Deserialize)]
-pub(super) struct Raw<Spec, Status> {
-    pub(super) metadata: RawMeta,
-    pub(super) spec: Spec,
+pub(crate) struct Raw<Spec, Status> {
+    pub(crate) metadata: RawMeta,
+    pub(crate) spec: Spec,
     #[serde(default)]
-    pub(super) status: Status,
+    pub(crate) status: Status,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct RawMeta {
-    pub(super) namespace: Name,
-    pub(super) name: Name,
-    pub(super) uid: String,
-    pub(super) labels: TextMap,
-    pub(super) annotations: TextMap,
+pub(crate) struct RawMeta {
+    pub(crate) namespace: Name,
+    pub(crate) name: Name,
+    pub(crate) uid: String,
+    pub(crate) labels: TextMap,
+    pub(crate) annotations: TextMap,
     owner_references: Vec<RawOwner>,
-    pub(super) creation_timestamp: Timestamp,
-    pub(super) deletion_timestamp: Option<Timestamp>,
+    pub(crate) creation_timestamp: Timestamp,
+    pub(crate) deletion_timestamp: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,16 +46,16 @@ struct RawOwner {
 }
 
 impl RawMeta {
-    pub(super) fn label(&self, key: &str) -> Option<&str> {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(|value| &**value)
     }
 
-    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(|value| value.trim())
     }
 
     /// The annotation as `read` understands it; one that it does not is a fault, and skipped.
-    pub(super) fn read_annotation<T>(
+    pub(crate) fn read_annotation<T>(
         &self,
         key: &str,
         faults: &mut Vec<String>,
@@ -70,11 +70,11 @@ impl RawMeta {
         owners.iter().find(|owner| owner.controller).or(owners.first())
     }
 
-    pub(super) fn owner(&self) -> Option<Target> {
+    pub(crate) fn owner(&self) -> Option<Target> {
         self.controller().map(|owner| Target::new(&owner.api_version, &owner.kind, &owner.name))
     }
 
-    pub(super) fn slim(&self) -> Meta {
+    pub(crate) fn slim(&self) -> Meta {
         Meta {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
@@ -86,7 +86,7 @@ impl RawMeta {
         }
     }
 
-    pub(super) fn settings(&self, faults: &mut Vec<String>) -> Settings {
+    pub(crate) fn settings(&self, faults: &mut Vec<String>) -> Settings {
         let follow = |text: &str| {
             text.to_lowercase().parse().map_err(|_| format!("{text:?} is neither true nor false"))
         };
@@ -221,20 +221,20 @@ impl TryFrom<RawTarget> for Target {
 /// One of `status.conditions`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Condition {
+pub(crate) struct Condition {
     #[serde(rename = "type")]
     kind: String,
     status: Text,
-    pub(super) reason: String,
-    pub(super) last_transition_time: Option<Timestamp>,
+    pub(crate) reason: String,
+    pub(crate) last_transition_time: Option<Timestamp>,
 }
 
 impl Condition {
-    pub(super) fn find<'a>(all: &'a [Self], kind: &str) -> Option<&'a Self> {
+    pub(crate) fn find<'a>(all: &'a [Self], kind: &str) -> Option<&'a Self> {
         all.iter().find(|condition| condition.kind == kind)
     }
 
-    pub(super) fn is(&self, status: bool) -> bool {
+    pub(crate) fn is(&self, status: bool) -> bool {
         self.status.eq_ignore_ascii_case(if status { "true" } else { "false" })
     }
 }
@@ -256,6 +256,6 @@ impl Slim for Crd {
 }
 
 /// The text at a JSON pointer into an object that could not be read as a whole.
-pub(super) fn salvaged(object: &serde_json::Value, pointer: &str) -> Option<Name> {
+pub(crate) fn salvaged(object: &serde_json::Value, pointer: &str) -> Option<Name> {
     object.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(Name::from)
 }

@@ -5,13 +5,13 @@ mod flagger;
 mod fleet_scaler;
 mod hpa;
 mod keda;
-mod meta;
+pub(crate) mod meta;
 mod node;
 mod placement;
 mod pod;
 mod priorities;
-mod shape;
-mod workload;
+pub(crate) mod shape;
+pub(crate) mod workload;
 
 pub(crate) use agones::{
     Fleet, FleetAutoscaler, GameServer, GameServerSet, SIDECAR, SIDECAR_CPU_MILLIS, ServerState,

@@ -8,12 +8,12 @@ use super::shape::PodSpec;
 use crate::kubernetes::json::{Text, TextMap};
 use crate::kubernetes::labels::{LabelSet, RawRequirement, Selector};
 
-pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 const ZONES: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Affinity {
+pub(crate) struct Affinity {
     node_affinity: NodeAffinity,
     pod_affinity: PodAffinity,
     pod_anti_affinity: PodAffinity,
@@ -21,7 +21,7 @@ pub(super) struct Affinity {
 
 impl Affinity {
     /// Drops the term by which the DaemonSet controller ties a pod to its node.
-    pub(super) fn forget_node(&mut self) {
+    pub(crate) fn forget_node(&mut self) {
         self.node_affinity.required = NodeTerms::default();
     }
 }
@@ -79,7 +79,7 @@ struct PodTerm {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Spread {
+pub(crate) struct Spread {
     max_skew: u32,
     topology_key: String,
     when_unsatisfiable: String,
@@ -88,7 +88,7 @@ pub(super) struct Spread {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct RawToleration {
+pub(crate) struct RawToleration {
     key: String,
     operator: String,
     value: Text,
@@ -118,7 +118,7 @@ pub(crate) struct Company {
 }
 
 impl Company {
-    pub(super) fn of(spec: &PodSpec, namespace: &str, labels: &TextMap) -> Self {
+    pub(crate) fn of(spec: &PodSpec, namespace: &str, labels: &TextMap) -> Self {
         let terms = spec.affinity.pod_anti_affinity.required.iter();
         let shuns = terms.filter_map(|term| {
             Some((term.label_selector.clone()?, one_a_node(term, namespace, labels)?))
@@ -128,7 +128,7 @@ impl Company {
 }
 
 /// Fills in everything of `shape` that limits the pod's choice of node.
-pub(super) fn place(spec: &PodSpec, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
+pub(crate) fn place(spec: &PodSpec, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
     let selector = spec.node_selector.iter();
     shape.node_selector = selector.map(|(key, value)| (key.clone(), value.0.clone())).collect();
     tolerate(&spec.tolerations, shape);

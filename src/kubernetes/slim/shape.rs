@@ -12,9 +12,9 @@ use super::placement::{Affinity, Company, RawToleration, Spread, place};
 use crate::kubernetes::intern::pod_shape;
 use crate::kubernetes::json::{Quantity, Text, TextMap, hash};
 
-pub(super) type Amounts = BTreeMap<String, Quantity>;
+pub(crate) type Amounts = BTreeMap<String, Quantity>;
 
-pub(super) fn resources(amounts: &Amounts) -> Resources {
+pub(crate) fn resources(amounts: &Amounts) -> Resources {
     let mut resources = Resources::default();
     amounts.iter().for_each(|(name, amount)| resources.set(name, amount.of(name)));
     resources
@@ -22,33 +22,33 @@ pub(super) fn resources(amounts: &Amounts) -> Resources {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct PodTemplate {
-    pub(super) metadata: TemplateMeta,
-    pub(super) spec: PodSpec,
+pub(crate) struct PodTemplate {
+    pub(crate) metadata: TemplateMeta,
+    pub(crate) spec: PodSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct TemplateMeta {
-    pub(super) labels: TextMap,
+pub(crate) struct TemplateMeta {
+    pub(crate) labels: TextMap,
 }
 
 impl PodTemplate {
     /// The shape of its pods; none if it has no container, as in a kind whose template is not a pod's.
-    pub(super) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
+    pub(crate) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
         (!self.spec.containers.is_empty()).then(|| pod_shape(&self.unshared(namespace)))
     }
 
     /// A hash of its containers' images.
-    pub(super) fn images(&self) -> u64 {
+    pub(crate) fn images(&self) -> u64 {
         hash(self.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>())
     }
 
-    pub(super) fn company(&self, namespace: &str) -> Company {
+    pub(crate) fn company(&self, namespace: &str) -> Company {
         Company::of(&self.spec, namespace, &self.metadata.labels)
     }
 
-    pub(super) fn unshared(&self, namespace: &str) -> PodShape {
+    pub(crate) fn unshared(&self, namespace: &str) -> PodShape {
         let mut shape = self.spec.shape(namespace, &self.metadata.labels);
         if !self.spec.node_name.is_empty() {
             shape.unmodelled.push("a fixed nodeName".to_owned());
@@ -59,39 +59,39 @@ impl PodTemplate {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PodSpec {
-    pub(super) node_name: String,
-    pub(super) containers: Vec<Container>,
-    pub(super) init_containers: Vec<Container>,
+pub(crate) struct PodSpec {
+    pub(crate) node_name: String,
+    pub(crate) containers: Vec<Container>,
+    pub(crate) init_containers: Vec<Container>,
     resources: Requirements,
     overhead: Amounts,
     host_network: bool,
-    pub(super) node_selector: TextMap,
-    pub(super) affinity: Affinity,
-    pub(super) tolerations: Vec<RawToleration>,
-    pub(super) topology_spread_constraints: Vec<Spread>,
-    pub(super) volumes: Vec<Volume>,
-    pub(super) resource_claims: Vec<IgnoredAny>,
+    pub(crate) node_selector: TextMap,
+    pub(crate) affinity: Affinity,
+    pub(crate) tolerations: Vec<RawToleration>,
+    pub(crate) topology_spread_constraints: Vec<Spread>,
+    pub(crate) volumes: Vec<Volume>,
+    pub(crate) resource_claims: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Volume {
-    pub(super) persistent_volume_claim: Option<IgnoredAny>,
+pub(crate) struct Volume {
+    pub(crate) persistent_volume_claim: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Container {
-    pub(super) name: String,
-    pub(super) image: Text,
+pub(crate) struct Container {
+    pub(crate) name: String,
+    pub(crate) image: Text,
     resources: Requirements,
     restart_policy: String,
-    pub(super) ports: Vec<Port>,
+    pub(crate) ports: Vec<Port>,
 }
 
 impl Container {
-    pub(super) fn asking(cpu_millis: i64) -> Self {
+    pub(crate) fn asking(cpu_millis: i64) -> Self {
         let requests = [("cpu".to_owned(), Quantity::from_millis(cpu_millis))].into();
         Self { resources: Requirements { requests, limits: Amounts::new() }, ..Self::default() }
     }
@@ -121,19 +121,19 @@ struct Requirements {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Port {
+pub(crate) struct Port {
     container_port: u32,
     host_port: u32,
     protocol: String,
 }
 
 /// The claim on a port that only one pod of a node can have.
-pub(super) fn host_port(port: u32, protocol: &str) -> Claim {
+pub(crate) fn host_port(port: u32, protocol: &str) -> Claim {
     Claim { name: format!("host port {port}/{protocol}"), takes: 1, per_node: 1 }
 }
 
 impl PodSpec {
-    pub(super) fn shape(&self, namespace: &str, labels: &TextMap) -> PodShape {
+    pub(crate) fn shape(&self, namespace: &str, labels: &TextMap) -> PodShape {
         let claims = self.host_ports().collect();
         let mut shape = PodShape { requests: self.requests(), claims, ..PodShape::default() };
         place(self, namespace, labels, &mut shape);

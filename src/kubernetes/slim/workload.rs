@@ -65,7 +65,7 @@ struct Status {
 }
 
 /// The surge that a Deployment's, Fleet's or Argo Rollout's `strategy` sets.
-pub(super) fn surge(strategy: &Value) -> Result<Option<Share>, String> {
+pub(crate) fn surge(strategy: &Value) -> Result<Option<Share>, String> {
     if strategy["type"] == "Recreate" {
         return Ok(Some(Share::Pods(0)));
     }
