@@ -1,6 +1,6 @@
 //! A group of instances, as last read from the cloud.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::selection::{ChosenBy, cluster_named_by};
 use crate::cluster::NodeShape;
 use crate::min_size;
+use crate::pod::Labels;
 
 macro_rules! identity {
     ($(#[$doc:meta])* $name:ident) => {
@@ -70,8 +72,14 @@ pub struct Group {
     pub cloud: Bounds,
     /// The bounds given with `--nodes`.
     pub given: Option<Bounds>,
+    pub chosen_by: ChosenBy,
     /// Desired capacity.
     pub desired: u32,
+    /// Whether the cloud's latest reply lacked the group, or showed a lower size or fewer
+    /// instances than are shown here. It may have been stale, so more replies are awaited.
+    pub unconfirmed: bool,
+    /// Whether every instance has scale-in protection from its launch.
+    pub protects_new_instances: bool,
     /// All listed instances, terminating ones too.
     pub instances: Vec<Instance>,
     pub zones: Vec<String>,
@@ -80,9 +88,16 @@ pub struct Group {
     pub template: Result<Arc<NodeShape>, String>,
     /// Whether more than one instance type may launch; the template is then the smallest.
     pub mixed: bool,
+    /// A template for each instance type of a mixed group; empty for any other group.
+    pub types: Vec<Arc<NodeShape>>,
+    /// By zone, the labels that a node there has in place of the template's.
+    pub zone_labels: BTreeMap<String, Labels>,
+    /// Whether the template's `ephemeral-storage` is a guess, so that a real node may have more.
+    pub disk_guessed: bool,
     /// cluster-autoscaler settings that the group's tags override.
     pub options: AutoscalingOptions,
-    /// The latest failed launch since desired capacity last rose, while instances are missing.
+    /// The latest failed launch since desired capacity last rose, while instances are missing
+    /// and no zone delivers.
     pub launch_failure: Option<LaunchFailure>,
     /// Whether the cloud will start no instance.
     pub launch_suspended: bool,
@@ -101,12 +116,18 @@ impl Group {
             name,
             cloud,
             given: None,
+            chosen_by: ChosenBy::OwnTag,
             desired: cloud.min,
+            unconfirmed: false,
+            protects_new_instances: false,
             instances: Vec::new(),
             zones: Vec::new(),
             tags: BTreeMap::new(),
             template: Err("its template has not been read".to_owned()),
             mixed: false,
+            types: Vec::new(),
+            zone_labels: BTreeMap::new(),
+            disk_guessed: false,
             options: AutoscalingOptions::default(),
             launch_failure: None,
             launch_suspended: false,
@@ -129,6 +150,11 @@ impl Group {
     /// The operator's maximum: the tighter of the two, and never below [`min`](Self::min).
     pub fn max(&self) -> u32 {
         self.given.map_or(self.cloud.max, |given| given.max.min(self.cloud.max).max(self.min()))
+    }
+
+    /// The Kubernetes clusters that its tags name.
+    pub fn clusters(&self) -> BTreeSet<&str> {
+        self.tags.iter().filter_map(|(key, value)| cluster_named_by(key, value)).collect()
     }
 
     /// The instance with this ID.
@@ -163,12 +189,23 @@ pub struct Instance {
     pub state: InstanceState,
     /// Whether it has scale-in protection.
     pub protected: bool,
+    /// Whether that protection is fleetnode's. The executor sets this from its records.
+    pub protected_by_fleetnode: bool,
+    /// Whether the cloud's latest reply left it out, which is not believed yet.
+    pub unconfirmed: bool,
 }
 
 impl Instance {
     /// An unprotected instance.
     pub fn new(id: InstanceId, provider_id: &str, state: InstanceState) -> Self {
-        Self { id, provider_id: provider_id.into(), state, protected: false }
+        Self {
+            id,
+            provider_id: provider_id.into(),
+            state,
+            protected: false,
+            protected_by_fleetnode: false,
+            unconfirmed: false,
+        }
     }
 
     /// Whether it counts towards desired capacity.

@@ -14,13 +14,17 @@ pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
     LaunchFailure,
 };
-pub use selection::{NamedGroup, SelectionError, TagFilter};
+pub use selection::{ChosenBy, NamedGroup, SelectionError, TagFilter};
 
 /// A cloud with groups of instances.
 ///
 /// Methods that are not `async` answer from memory. When a write returns `Ok`, memory already
 /// shows it, and no older reply will undo it. Writes do just what they say: the caller decides
-/// what is safe, and keeps to one writer for each group.
+/// what is safe. A write is sent at most once, and only while its future is polled.
+///
+/// One reply proves nothing. A rise shows at once, but a lower size, a missing instance and a
+/// missing group show only once they have lasted; until then the group is
+/// [`unconfirmed`](Group::unconfirmed).
 #[async_trait]
 pub trait CloudProvider: Send + Sync {
     /// The registered groups, by name.
@@ -38,7 +42,9 @@ pub trait CloudProvider: Send + Sync {
     /// Reads every group again.
     async fn refresh(&self) -> Result<(), CloudError>;
 
-    /// Reads one group from the cloud now. A registered group is also updated in memory.
+    /// Reads one group from the cloud now. A chosen group is also registered and updated.
+    ///
+    /// It is `NotFound` only once its absence is confirmed, and `Unavailable` until then.
     async fn read(&self, name: &GroupName) -> Result<Arc<Group>, CloudError>;
 
     /// Reads every group that has this tag, registered or not.
@@ -50,9 +56,17 @@ pub trait CloudProvider: Send + Sync {
     /// Sets the group's own minimum. A higher one lifts desired capacity; a lower one leaves it.
     async fn set_min_size(&self, name: &GroupName, min: u32) -> Result<(), CloudError>;
 
+    /// Sets both in one call, so that nobody can lower the group between the two.
+    async fn set_min_and_desired(
+        &self,
+        name: &GroupName,
+        min: u32,
+        desired: u32,
+    ) -> Result<(), CloudError>;
+
     /// Terminates an instance of this group. Without `decrement` the cloud replaces it.
     ///
-    /// It is sent once and never retried: after a lost reply, read the group again.
+    /// Several instances of one group may be terminated at the same time.
     async fn terminate(
         &self,
         name: &GroupName,

@@ -11,6 +11,50 @@ const LONGEST_NAME: usize = 255;
 const LONGEST_KEY: usize = 128;
 const LONGEST_VALUE: usize = 256;
 
+/// Tags that EKS, eksctl and kOps put on a group, with its cluster's name as their value.
+const CLUSTER_NAME_TAGS: [&str; 5] = [
+    "eks:cluster-name",
+    "aws:eks:cluster-name",
+    "alpha.eksctl.io/cluster-name",
+    "eksctl.cluster.k8s.io/v1alpha1/cluster-name",
+    "KubernetesCluster",
+];
+/// How the tags start that tools put on the groups of every cluster.
+const TOOL_TAGS: [&str; 10] = [
+    "k8s.io/",
+    "kubernetes.io/",
+    "eks:",
+    "aws:eks:",
+    "alpha.eksctl.io/",
+    "eksctl.io/",
+    "eksctl.cluster.k8s.io/",
+    "kops.k8s.io/",
+    "KubernetesCluster",
+    "terraform-aws-modules",
+];
+
+/// How a group came to be registered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChosenBy {
+    /// `--nodes` names it.
+    Name,
+    /// Discovery asks for a tag that the user made up, or for one that names a cluster.
+    OwnTag,
+    /// Discovery asks only for tags that any cluster's groups may have, such as
+    /// `k8s.io/cluster-autoscaler/enabled`.
+    SharedTag,
+}
+
+/// The cluster that a tag names, if it is a tag of that kind.
+pub(super) fn cluster_named_by<'a>(key: &'a str, value: &'a str) -> Option<&'a str> {
+    let autoscaler = key.strip_prefix("k8s.io/cluster-autoscaler/");
+    key.strip_prefix("kubernetes.io/cluster/")
+        .or(autoscaler
+            .filter(|name| !["enabled", "disabled"].contains(name) && !name.contains('/')))
+        .or(CLUSTER_NAME_TAGS.contains(&key).then_some(value))
+        .filter(|name| !name.is_empty())
+}
+
 /// A malformed `--nodes` or `--node-group-auto-discovery` value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}; write it like {example}")]
@@ -77,6 +121,15 @@ impl TagFilter {
     /// Each key, and its value unless any will do.
     pub fn tags(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_deref()))
+    }
+
+    /// How the groups that it matches count as chosen.
+    pub fn chooses_by(&self) -> ChosenBy {
+        let shared = |(key, value): (&str, Option<&str>)| {
+            TOOL_TAGS.iter().any(|start| key.starts_with(start))
+                && cluster_named_by(key, value.unwrap_or("")).is_none()
+        };
+        if self.tags().all(shared) { ChosenBy::SharedTag } else { ChosenBy::OwnTag }
     }
 
     /// Whether a group with these tags is chosen.
@@ -175,6 +228,31 @@ mod tests {
     fn several_filters_are_one_conjunction_and_the_last_value_wins() {
         let both = filter("asg:tag=a=1,b").and(filter("asg:tag=a=2,c"));
         assert_eq!(both.to_string(), "asg:tag=a=2,b,c");
+    }
+
+    #[test]
+    fn a_filter_is_shared_unless_it_names_a_cluster_or_a_tag_of_the_users() {
+        let with = |more| filter(&format!("asg:tag=k8s.io/cluster-autoscaler/enabled{more}"));
+        for more in ["", "=true", ",eks:cluster-name", ",eks:nodegroup-name=games"] {
+            assert_eq!(with(more).chooses_by(), ChosenBy::SharedTag, "{more}");
+        }
+        for more in [",team=games", ",k8s.io/cluster-autoscaler/prod", ",eks:cluster-name=prod"] {
+            assert_eq!(with(more).chooses_by(), ChosenBy::OwnTag, "{more}");
+        }
+    }
+
+    #[test]
+    fn each_tools_tag_names_its_cluster() {
+        for (key, value, cluster) in [
+            ("kubernetes.io/cluster/prod", "owned", Some("prod")),
+            ("k8s.io/cluster-autoscaler/prod", "", Some("prod")),
+            ("eks:cluster-name", "prod", Some("prod")),
+            ("KubernetesCluster", "prod", Some("prod")),
+            ("k8s.io/cluster-autoscaler/enabled", "true", None),
+            ("k8s.io/cluster-autoscaler/node-template/label/pool", "prod", None),
+        ] {
+            assert_eq!(cluster_named_by(key, value), cluster, "{key}");
+        }
     }
 
     #[test]

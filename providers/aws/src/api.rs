@@ -137,6 +137,7 @@ pub(crate) struct Attempt {
 pub(crate) enum Write {
     Desired(u32),
     MinSize(u32),
+    MinAndDesired { min: u32, desired: u32 },
     Terminate { instance: InstanceId, decrement: bool },
     Protect { instances: Vec<InstanceId>, protected: bool },
     SetTags(BTreeMap<String, String>),

@@ -143,6 +143,9 @@ impl Api for Fake {
                 Write::MinSize(min) => {
                     (group.cloud.min, group.desired) = (*min, group.desired.max(*min))
                 }
+                Write::MinAndDesired { min, desired } => {
+                    (group.cloud.min, group.desired) = (*min, *desired);
+                }
                 Write::Terminate { instance, decrement } => {
                     group.instances.retain(|listed| listed.id != *instance);
                     group.desired -= u32::from(*decrement);

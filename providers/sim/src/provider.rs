@@ -110,6 +110,24 @@ impl CloudProvider for SimCloud {
         self.call("UpdateAutoScalingGroup", name, act).map(drop)
     }
 
+    async fn set_min_and_desired(
+        &self,
+        name: &GroupName,
+        min: u32,
+        desired: u32,
+    ) -> Result<(), CloudError> {
+        let act = |scaling: &mut ScalingGroup, _| {
+            if !(min..=scaling.group.cloud.max).contains(&desired) {
+                return Err(CloudError::Refused(format!(
+                    "{desired} is outside the bounds of {name}"
+                )));
+            }
+            (scaling.group.cloud.min, scaling.group.desired) = (min, desired);
+            Ok(())
+        };
+        self.call("UpdateAutoScalingGroup", name, act).map(drop)
+    }
+
     async fn terminate(
         &self,
         name: &GroupName,

@@ -95,6 +95,15 @@ impl CloudProvider for Registry {
         self.write(name, Write::MinSize(min)).await
     }
 
+    async fn set_min_and_desired(
+        &self,
+        name: &GroupName,
+        min: u32,
+        desired: u32,
+    ) -> Result<(), CloudError> {
+        self.write(name, Write::MinAndDesired { min, desired }).await
+    }
+
     async fn terminate(
         &self,
         name: &GroupName,

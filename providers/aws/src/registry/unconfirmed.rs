@@ -42,6 +42,9 @@ impl Change {
                 let min = Self::Min { from: group.cloud.min, to: *to };
                 if *to > group.desired { vec![min, desired(*to)] } else { vec![min] }
             }
+            Write::MinAndDesired { min, desired: to } => {
+                vec![Self::Min { from: group.cloud.min, to: *min }, desired(*to)]
+            }
             Write::Terminate { instance, decrement } => {
                 let lower = decrement.then(|| desired(group.desired.saturating_sub(1)));
                 lower.into_iter().chain([Self::Terminated(instance.clone())]).collect()

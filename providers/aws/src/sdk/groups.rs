@@ -69,6 +69,11 @@ pub(super) async fn write(sdk: &Sdk, group: &str, write: &Write) -> Result<(), C
             let call = call.min_size(size(*min)?);
             sdk.done("autoscaling:UpdateAutoScalingGroup", call.send().await).map(drop)
         }
+        Write::MinAndDesired { min, desired } => {
+            let call = client.update_auto_scaling_group().auto_scaling_group_name(group);
+            let call = call.min_size(size(*min)?).desired_capacity(size(*desired)?);
+            sdk.done("autoscaling:UpdateAutoScalingGroup", call.send().await).map(drop)
+        }
         Write::Terminate { instance, decrement } => {
             let call = client
                 .terminate_instance_in_auto_scaling_group()

@@ -22,6 +22,7 @@ pub(super) fn asg(listed: &AutoScalingGroup) -> Option<Asg> {
     group.tags = tags
         .filter_map(|tag| Some((tag.key()?.to_owned(), tag.value().unwrap_or("").to_owned())))
         .collect();
+    group.protects_new_instances = listed.new_instances_protected_from_scale_in == Some(true);
     group.launch_suspended = suspends(listed, "Launch");
     group.terminate_suspended = suspends(listed, "Terminate");
     group.refused = refusal(listed);

@@ -188,6 +188,16 @@ impl CloudProvider for Flaky {
         .await
     }
 
+    async fn set_min_and_desired(
+        &self,
+        name: &GroupName,
+        min: u32,
+        desired: u32,
+    ) -> Result<(), CloudError> {
+        let call = self.shared.sandbox.cloud.set_min_and_desired(name, min, desired);
+        self.write(name, call, |group| (group.cloud.min, group.desired) = (min, desired)).await
+    }
+
     async fn terminate(
         &self,
         name: &GroupName,
