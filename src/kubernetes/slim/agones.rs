@@ -61,6 +61,16 @@ struct Eviction {
 }
 
 impl ServerSpec {
+    /// An annotation in its template wins over `eviction.safe`.
+    fn is_evictable(&self) -> bool {
+        use super::eviction::Eviction as Pod;
+        match Pod::of(&self.template.metadata.annotations, &self.template.spec) {
+            Pod::Safe => true,
+            Pod::Refused | Pod::OnCompletion => false,
+            Pod::LosesData | Pod::Unstated => self.eviction.safe == "Always",
+        }
+    }
+
     /// The pod that Agones makes of it.
     fn shape(&mut self, namespace: &str) -> Arc<PodShape> {
         let pod = &mut self.template;
@@ -290,7 +300,7 @@ impl Slim for GameServer {
             set: metadata.label("agones.dev/gameserverset").map(Name::from),
             state: ServerState::from(&*status.state),
             node: (!status.node_name.is_empty()).then(|| Name::from(&*status.node_name)),
-            evictable: spec.eviction.safe == "Always",
+            evictable: spec.is_evictable(),
             shape: spec.shape(&metadata.namespace),
             labels: LabelSet::new(&metadata.labels),
             annotations: Fingerprints::new(&metadata.annotations),

@@ -1,6 +1,8 @@
 //! The little that fleetnode keeps of each kind of object, and how it is read from JSON.
 
 mod agones;
+mod charge;
+mod eviction;
 mod flagger;
 mod fleet_scaler;
 mod hpa;

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::charge::Charge;
+use super::eviction::Eviction;
 use super::meta::{Condition, Raw, Target, salvaged};
 use super::shape::PodSpec;
 use crate::kubernetes::intern::{Name, pod_shape};
@@ -34,6 +36,10 @@ pub(crate) struct Pod {
     /// Whether it has succeeded or failed. Watches never show such a pod; files may.
     pub(crate) finished: bool,
     pub(crate) unschedulable: bool,
+    /// Whether scheduling gates keep it from the scheduler.
+    pub(crate) gated: bool,
+    pub(crate) charge: Charge,
+    pub(crate) eviction: Eviction,
     /// Whether it is a DaemonSet's or a static pod.
     pub(crate) daemon: bool,
     /// Whether it is the pod of the GameServer of the same name.
@@ -85,6 +91,9 @@ impl Slim for Pod {
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             unschedulable: condition("PodScheduled")
                 .is_some_and(|tried| tried.is(false) && tried.reason == "Unschedulable"),
+            gated: !spec.scheduling_gates.is_empty(),
+            charge: Charge::of(&spec),
+            eviction: Eviction::of(&metadata.annotations, &spec),
             daemon,
             game_server,
             evictable: match safe_to_evict {

@@ -31,6 +31,7 @@ pub(crate) struct PodTemplate {
 #[serde(default)]
 pub(crate) struct TemplateMeta {
     pub(crate) labels: TextMap,
+    pub(crate) annotations: TextMap,
 }
 
 impl PodTemplate {
@@ -63,7 +64,10 @@ pub(crate) struct PodSpec {
     pub(crate) node_name: String,
     pub(crate) containers: Vec<Container>,
     pub(crate) init_containers: Vec<Container>,
-    resources: Requirements,
+    pub(crate) resources: Requirements,
+    pub(crate) priority_class_name: String,
+    pub(crate) active_deadline_seconds: Option<IgnoredAny>,
+    pub(crate) scheduling_gates: Vec<IgnoredAny>,
     overhead: Amounts,
     host_network: bool,
     pub(crate) node_selector: TextMap,
@@ -77,7 +81,10 @@ pub(crate) struct PodSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Volume {
+    pub(crate) name: String,
     pub(crate) persistent_volume_claim: Option<IgnoredAny>,
+    pub(crate) host_path: Option<IgnoredAny>,
+    pub(crate) empty_dir: Option<TextMap>,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,7 +92,7 @@ pub(crate) struct Volume {
 pub(crate) struct Container {
     pub(crate) name: String,
     pub(crate) image: Text,
-    resources: Requirements,
+    pub(crate) resources: Requirements,
     restart_policy: String,
     pub(crate) ports: Vec<Port>,
 }
@@ -97,7 +104,7 @@ impl Container {
     }
 
     /// Whether, as an init container, it runs beside the others.
-    fn is_sidecar(&self) -> bool {
+    pub(crate) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
 
@@ -114,9 +121,9 @@ impl Container {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Requirements {
-    requests: Amounts,
-    limits: Amounts,
+pub(crate) struct Requirements {
+    pub(crate) requests: Amounts,
+    pub(crate) limits: Amounts,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::meta::{Meta, Raw, Settings, Target};
+use super::charge::Charge;
+use super::meta::{Condition, Meta, Raw, Settings, Target};
 use super::placement::Company;
 use super::shape::{PodTemplate, Volume};
 use crate::kubernetes::intern::{Name, pod_shape};
@@ -21,9 +22,14 @@ pub(crate) struct Workload {
     pub(crate) meta: Meta,
     pub(crate) settings: Settings,
     pub(crate) replicas: u32,
+    /// `status.replicas`.
+    pub(crate) current: u32,
+    /// The ordinal of a StatefulSet's first pod.
+    pub(crate) first_ordinal: u32,
     pub(crate) selector: Selector,
     pub(crate) template: Option<Arc<PodShape>>,
     pub(crate) company: Company,
+    pub(crate) charge: Charge,
     /// A hash of the template's images.
     pub(crate) images: u64,
     /// The Deployment from which an Argo Rollout takes its template.
@@ -40,6 +46,8 @@ pub(crate) struct Workload {
     pub(crate) ready: Option<u32>,
     /// The pods that its status says are of an older template.
     pub(crate) outdated: u32,
+    /// Whether its rollout is past its progress deadline.
+    pub(crate) stalled: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,6 +60,13 @@ struct Spec {
     strategy: Value,
     paused: bool,
     volume_claim_templates: Vec<IgnoredAny>,
+    ordinals: Ordinals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +77,7 @@ struct Status {
     updated_replicas: Option<u32>,
     update_revision: Option<Name>,
     abort: bool,
+    conditions: Vec<Condition>,
 }
 
 /// The surge that a Deployment's, Fleet's or Argo Rollout's `strategy` sets.
@@ -102,7 +118,7 @@ fn selector(written: &Value) -> Result<Selector, String> {
 impl Slim for Workload {
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
         let Raw::<Spec, Status> { metadata, mut spec, status } = parse(json)?;
-        let claimed = |claim| Volume { persistent_volume_claim: Some(claim) };
+        let claimed = |claim| Volume { persistent_volume_claim: Some(claim), ..Volume::default() };
         spec.template.spec.volumes.extend(spec.volume_claim_templates.into_iter().map(claimed));
         let revision = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"]
             .iter()
@@ -111,6 +127,11 @@ impl Slim for Workload {
             meta: metadata.slim(),
             settings: metadata.settings(faults),
             replicas: spec.replicas.unwrap_or(1),
+            current: status.replicas,
+            first_ordinal: spec.ordinals.start,
+            charge: Charge::of(&spec.template.spec),
+            stalled: Condition::find(&status.conditions, "Progressing")
+                .is_some_and(|it| it.is(false) && it.reason == "ProgressDeadlineExceeded"),
             selector: selector(&spec.selector)?,
             template: spec.template.shape(&metadata.namespace),
             company: spec.template.company(&metadata.namespace),
