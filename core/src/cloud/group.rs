@@ -68,6 +68,8 @@ pub struct Bounds {
 #[non_exhaustive]
 pub struct Group {
     pub name: GroupName,
+    /// The cloud's ID, which differs for a group that is made again under the same name.
+    pub id: Option<String>,
     /// The group's own bounds in the cloud. See [`min`](Self::min) for the operator's.
     pub cloud: Bounds,
     /// The bounds given with `--nodes`.
@@ -114,6 +116,7 @@ impl Group {
     pub fn new(name: GroupName, cloud: Bounds) -> Self {
         Self {
             name,
+            id: None,
             cloud,
             given: None,
             chosen_by: ChosenBy::OwnTag,

@@ -9,14 +9,17 @@ use fleetnode_core::pod::{Labels, Taint};
 use jiff::Timestamp;
 
 /// Calls by operation and outcome.
-pub(crate) type Calls = BTreeMap<(&'static str, &'static str), u64>;
+pub type Calls = BTreeMap<(&'static str, &'static str), u64>;
 
 /// Each method follows every page and keeps to AWS's batch sizes.
+///
+/// A stand-in needs only those that have no default.
 #[async_trait]
-pub(crate) trait Api: Send + Sync {
+pub trait Api: Send + Sync {
     fn region(&self) -> &str;
 
-    fn calls(&self) -> Calls;
+    /// The time by AWS's clock, which dates its activities.
+    fn now(&self) -> Timestamp;
 
     /// The groups that match. The empty filter makes no call.
     async fn groups_tagged(&self, filter: &TagFilter) -> Result<Vec<Asg>, CloudError>;
@@ -27,44 +30,73 @@ pub(crate) trait Api: Send + Sync {
     /// The latest attempts to launch an instance.
     async fn launches(&self, group: &GroupName) -> Result<Vec<Attempt>, CloudError>;
 
+    /// Sends it once, at most.
     async fn write(&self, group: &GroupName, write: &Write) -> Result<(), CloudError>;
 
-    async fn settings(&self, source: &Source) -> Result<Settings, CloudError>;
+    fn calls(&self) -> Calls {
+        Calls::new()
+    }
+
+    /// The instances that the group's latest activities have terminated.
+    async fn terminated(&self, _: &GroupName) -> Result<Vec<InstanceId>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    async fn settings(&self, _: &Source) -> Result<Settings, CloudError> {
+        Ok(Settings::default())
+    }
 
     /// The latest and the default version of every launch template, under each of their names.
-    async fn current_settings(&self) -> Result<Vec<(Source, Settings)>, CloudError>;
+    async fn current_settings(&self) -> Result<Vec<(Source, Settings)>, CloudError> {
+        Ok(Vec::new())
+    }
 
     /// The instance types with these names. Unknown ones are left out.
-    async fn machines(&self, names: &[String]) -> Result<Vec<Machine>, CloudError>;
+    async fn machines(&self, _: &[String]) -> Result<Vec<Machine>, CloudError> {
+        Ok(Vec::new())
+    }
 
     /// The names of the instance types that meet the requirements.
-    async fn matching(&self, wanted: &Wanted) -> Result<Vec<String>, CloudError>;
+    async fn matching(&self, _: &Wanted) -> Result<Vec<String>, CloudError> {
+        Ok(Vec::new())
+    }
 
-    async fn node_group(&self, id: &NodeGroupId) -> Result<NodeGroup, CloudError>;
+    async fn node_group(&self, _: &NodeGroupId) -> Result<NodeGroup, CloudError> {
+        Ok(NodeGroup::default())
+    }
 
     /// Tries an IAM action in a way that changes nothing.
-    async fn permits(&self, action: &str) -> Result<(), CloudError>;
+    async fn permits(&self, _: &str) -> Result<(), CloudError> {
+        Ok(())
+    }
 }
 
 /// A group as one listing shows it: all but what other calls must add.
 #[derive(Debug, Clone)]
-pub(crate) struct Asg {
-    pub(crate) group: Group,
+pub struct Asg {
+    pub group: Group,
     /// What it may launch; a mixed policy has several.
-    pub(crate) choices: Vec<Choice>,
+    pub choices: Vec<Choice>,
+}
+
+/// A group that brings its own template.
+impl From<Group> for Asg {
+    fn from(group: Group) -> Self {
+        Self { group, choices: Vec::new() }
+    }
 }
 
 /// One kind of instance that a group may launch.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Choice {
-    pub(crate) source: Source,
+pub struct Choice {
+    pub source: Source,
     /// A mixed policy's override of the type in `source`.
-    pub(crate) kind: Option<Kind>,
+    pub kind: Option<Kind>,
 }
 
 /// Where launch settings are kept.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Source {
+pub enum Source {
     Configuration(String),
     TemplateId { id: String, version: String },
     TemplateName { name: String, version: String },
@@ -72,69 +104,71 @@ pub(crate) enum Source {
 
 /// An instance type, or a description of several.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Type(String),
     Requirements(Box<InstanceRequirementsRequest>),
 }
 
 /// What a launch template or configuration says of a node.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Settings {
-    pub(crate) kind: Option<Kind>,
-    pub(crate) image: Option<String>,
+pub struct Settings {
+    pub kind: Option<Kind>,
+    pub image: Option<String>,
     /// The size of the volume that holds pods' files.
-    pub(crate) disk_gib: Option<i64>,
+    pub disk_gib: Option<i64>,
     /// The vCPUs that its CPU options leave.
-    pub(crate) vcpus: Option<i64>,
+    pub vcpus: Option<i64>,
 }
 
 /// Requirements, and the image whose architecture the types must have.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Wanted {
-    pub(crate) requirements: InstanceRequirementsRequest,
-    pub(crate) image: Option<String>,
+pub struct Wanted {
+    pub requirements: InstanceRequirementsRequest,
+    pub image: Option<String>,
 }
 
 /// An instance type.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Machine {
-    pub(crate) name: String,
-    pub(crate) vcpus: i64,
-    pub(crate) memory_mib: i64,
-    pub(crate) arm: bool,
+pub struct Machine {
+    pub name: String,
+    pub vcpus: i64,
+    pub memory_mib: i64,
+    pub arm: bool,
     /// The pods that the VPC CNI has addresses for.
-    pub(crate) network_pods: Option<i64>,
+    pub network_pods: Option<i64>,
     /// GPUs and the like, by the resource name of their device plugin.
-    pub(crate) accelerators: Vec<(&'static str, i64)>,
+    pub accelerators: Vec<(&'static str, i64)>,
 }
 
 /// Names an EKS managed node group.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct NodeGroupId {
-    pub(crate) cluster: String,
-    pub(crate) name: String,
+pub struct NodeGroupId {
+    pub cluster: String,
+    pub name: String,
 }
 
 /// What EKS gives the nodes of a managed group.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct NodeGroup {
-    pub(crate) labels: Labels,
-    pub(crate) taints: Vec<Taint>,
-    pub(crate) tags: BTreeMap<String, String>,
-    pub(crate) disk_gib: Option<i64>,
+pub struct NodeGroup {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub tags: BTreeMap<String, String>,
+    pub disk_gib: Option<i64>,
 }
 
 /// A scaling activity that launches an instance.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Attempt {
-    pub(crate) began: Timestamp,
+pub struct Attempt {
+    pub began: Timestamp,
     /// AWS's words, if it failed.
-    pub(crate) failure: Option<String>,
+    pub failure: Option<String>,
+    /// JSON that names the subnet and the zone, or nothing.
+    pub details: String,
 }
 
 /// One call that changes a group.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Write {
+pub enum Write {
     Desired(u32),
     MinSize(u32),
     MinAndDesired { min: u32, desired: u32 },

@@ -5,17 +5,26 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::{
-    Bounds, CloudError, Group, GroupName, Instance, InstanceState, TagFilter,
+    Bounds, CloudError, Group, GroupName, Instance, InstanceId, InstanceState, TagFilter,
 };
+use fleetnode_core::time::after;
+use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
 
 use crate::api::{
     Api, Asg, Attempt, Calls, Choice, Kind, Machine, NodeGroup, NodeGroupId, Settings, Source,
     Wanted, Write,
 };
 
-#[derive(Default)]
-pub(crate) struct Fake(Mutex<Account>);
+/// An account, and when its clock started.
+pub(crate) struct Fake(Mutex<Account>, Instant);
+
+impl Default for Fake {
+    fn default() -> Self {
+        Self(Mutex::default(), Instant::now())
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Account {
@@ -23,6 +32,8 @@ pub(crate) struct Account {
     /// What listings show in place of the truth.
     pub(crate) stale: Option<BTreeMap<GroupName, Asg>>,
     pub(crate) attempts: Vec<Attempt>,
+    /// The instances whose termination the activities show.
+    pub(crate) terminated: Vec<InstanceId>,
     /// Instance types by launch template.
     pub(crate) types: HashMap<String, String>,
     /// Errors by kind of call.
@@ -113,6 +124,10 @@ impl Api for Fake {
         "us-east-1"
     }
 
+    fn now(&self) -> Timestamp {
+        after(Timestamp::constant(1_700_000_000, 0), self.1.elapsed())
+    }
+
     fn calls(&self) -> Calls {
         self.lock().calls.clone()
     }
@@ -133,6 +148,10 @@ impl Api for Fake {
 
     async fn launches(&self, _: &GroupName) -> Result<Vec<Attempt>, CloudError> {
         self.call("launches", |account| Ok(account.attempts.clone())).await
+    }
+
+    async fn terminated(&self, _: &GroupName) -> Result<Vec<InstanceId>, CloudError> {
+        self.call("terminated", |account| Ok(account.terminated.clone())).await
     }
 
     async fn write(&self, name: &GroupName, write: &Write) -> Result<(), CloudError> {
@@ -190,9 +209,5 @@ impl Api for Fake {
             _ => Ok(NodeGroup::default()),
         };
         self.call("node_group", |_| answer).await
-    }
-
-    async fn permits(&self, _: &str) -> Result<(), CloudError> {
-        Ok(())
     }
 }

@@ -15,7 +15,8 @@
 //! # }
 //! ```
 
-mod api;
+#[doc(hidden)]
+pub mod api;
 #[cfg(test)]
 mod fake;
 mod registry;

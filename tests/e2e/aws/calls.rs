@@ -83,7 +83,7 @@ async fn foreign_ids_are_cheap_and_faults_lose_nothing() {
     assert_eq!(registry.group(&games).unwrap().live().count(), 2);
     aws.heal();
 
-    aws.fail_next(1, "SetDesiredCapacity", Fault::Throttle);
+    no_write_is_sent_twice(&aws, &registry, &games, &known[0].id).await;
     registry.set_desired(&games, 3).await.unwrap();
     for fault in [Fault::Throttle, Fault::LoseReply] {
         aws.clear_calls();
@@ -98,6 +98,25 @@ async fn foreign_ids_are_cheap_and_faults_lose_nothing() {
     only_a_new_failed_launch_counts(&aws, &registry, &games).await;
 }
 
+async fn no_write_is_sent_twice(aws: &Aws, cloud: &dyn CloudProvider, games: &GroupName, id: &str) {
+    let tags = [("a".to_owned(), "b".to_owned())].into();
+    for fault in [Fault::Throttle, Fault::Down] {
+        aws.clear_calls();
+        aws.fail("*", fault);
+        let results = [
+            cloud.set_desired(games, 3).await,
+            cloud.set_min_size(games, 1).await,
+            cloud.set_min_and_desired(games, 1, 3).await,
+            cloud.set_protection(games, &[id.into()], true).await,
+            cloud.set_tags(games, &tags).await,
+            cloud.delete_tags(games, &["a"]).await,
+        ];
+        assert!(results.iter().all(|it| it.as_ref().is_err_and(CloudError::is_transient)));
+        assert_eq!(aws.writes().len(), results.len(), "{fault:?}");
+        aws.heal();
+    }
+}
+
 async fn only_a_new_failed_launch_counts(aws: &Aws, cloud: &dyn CloudProvider, games: &GroupName) {
     aws.add_failure("games", Timestamp::now(), "InsufficientInstanceCapacity");
     aws.rewrite_group("games", |group| group.at("Instances").children.truncate(4));
@@ -108,6 +127,17 @@ async fn only_a_new_failed_launch_counts(aws: &Aws, cloud: &dyn CloudProvider, g
     };
     assert_eq!(failure().await, None);
     aws.add_failure("games", Timestamp::now(), "VcpuLimitExceeded");
+    assert_eq!(failure().await.unwrap().message, "VcpuLimitExceeded");
+
+    // Activities under way come first, and can fill a page.
+    aws.fake(|call| {
+        let member = "<member><Description>Terminating EC2 instance: i-0</Description>\
+                      <StatusCode>InProgress</StatusCode></member>";
+        let page =
+            format!("<Activities>{}</Activities><NextToken>2</NextToken>", member.repeat(100));
+        let first = call.action == "DescribeScalingActivities" && call.get("NextToken").is_empty();
+        first.then(|| call.answer(&page))
+    });
     assert_eq!(failure().await.unwrap().message, "VcpuLimitExceeded");
 
     // A scale-in that protection has cancelled is no failed launch.

@@ -107,6 +107,9 @@ async fn resizes_within_bounds(cloud: &dyn CloudProvider, games: &GroupName) {
 
 async fn moves_the_minimum(cloud: &dyn CloudProvider, games: &GroupName) {
     let sizes = |group: &Group| (group.cloud.min, group.desired);
+    cloud.set_min_and_desired(games, 2, 3).await.unwrap();
+    shows(cloud, games, sizes, (2, 3)).await;
+    assert!(matches!(cloud.set_min_and_desired(games, 4, 3).await, Err(CloudError::Refused(_))));
     cloud.set_min_size(games, 4).await.unwrap();
     shows(cloud, games, sizes, (4, 4)).await;
     let at_min = cloud.terminate(games, &first_live(cloud, games), true).await;

@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 mod conformance;
+mod credentials;
 mod doctor;
 mod iam;
 mod templates;

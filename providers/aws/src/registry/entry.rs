@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
-use fleetnode_core::cloud::{Bounds, Group};
-use jiff::Timestamp;
+use fleetnode_core::cloud::{Bounds, ChosenBy, Group, InstanceId};
+use tokio::time::Instant;
 
+use super::confirm::Losses;
 use super::launches::Launches;
+use super::recent_writes::{Change, RecentWrites};
 use super::state::{Moment, Tick};
-use super::unconfirmed::{Change, Unconfirmed};
-use crate::api::Asg;
+use crate::api::{Asg, Write};
 use crate::template::{self, Hardware};
 
 pub(super) struct Entry {
-    /// The latest listing, with the writes since.
+    /// The latest listing, with the writes since and without the losses that are unconfirmed.
     pub(super) asg: Asg,
     /// When that listing began.
     pub(super) read: Moment,
-    pub(super) unconfirmed: Unconfirmed,
+    /// Its desired capacity, if our own lowering hides that. It is probably stale, but someone
+    /// may have raised the group back.
+    pub(super) hidden_size: Option<u32>,
+    pub(super) writes: RecentWrites,
+    pub(super) losses: Losses,
     pub(super) hardware: Hardware,
     pub(super) launches: Launches,
     pub(super) view: Arc<Group>,
@@ -25,44 +30,78 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(asg: Asg, read: Moment) -> Self {
         let view = Arc::new(asg.group.clone());
-        let (unconfirmed, hardware, launches) = Default::default();
-        let mut entry = Self { asg, read, unconfirmed, hardware, launches, view };
-        entry.note_if_whole(read.at);
+        let (writes, losses, hardware, launches) = Default::default();
+        let mut entry =
+            Self { asg, read, hidden_size: None, writes, losses, hardware, launches, view };
+        entry.note_if_full(read.at);
         entry
     }
 
     /// Takes a listing that began after the one it has.
     pub(super) fn list(&mut self, mut asg: Asg, began: Moment) {
-        self.unconfirmed.replay(&mut asg.group, began.tick);
+        let size =
+            Some(asg.group.desired).filter(|_| !self.writes.prove_stale(&asg.group, began.tick));
+        self.writes.replay(&self.asg.group, &mut asg.group, began.tick);
+        self.losses.weigh(&self.asg.group, &mut asg.group, began.at);
+        self.hidden_size = size.filter(|size| *size > asg.group.desired);
         if asg.group.desired > self.asg.group.desired {
             // Someone else raised it, at some time after the listing before this one.
             self.launches.restart(self.read.at);
         }
         (self.asg, self.read) = (asg, began);
-        self.note_if_whole(began.at);
+        self.note_if_full(began.at);
     }
 
-    /// Takes a write that was sent at `sent` and has just been answered.
-    pub(super) fn wrote(&mut self, changes: Vec<Change>, sent: Timestamp, now: Tick) {
-        if changes.iter().any(|change| matches!(change, Change::Desired { from, to } if to > from))
-        {
-            self.launches.restart(sent);
+    /// Takes a write that has just been answered. It was sent at `sent`, to the group `before`.
+    pub(super) fn wrote(&mut self, write: &Write, before: &Group, sent: Instant, now: Tick) {
+        let group = &mut self.asg.group;
+        // A terminate counts down from wherever others have left the size. The rest set it.
+        let relative = matches!(write, Write::Terminate { .. });
+        let changes = Change::of(write, if relative { group } else { before });
+        for change in &changes {
+            match change {
+                Change::Desired { from, to } if !relative => {
+                    self.losses.desired_was_written();
+                    if to > from {
+                        self.launches.restart(sent);
+                    }
+                }
+                Change::Min { .. } => self.losses.min_was_written(),
+                _ => {}
+            }
         }
-        self.unconfirmed.add(changes, now, &mut self.asg.group);
-        self.note_if_whole(sent);
+        // Which came last is not known if someone else's raise was listed while the write ran.
+        let raised_to = (!relative && group.desired > before.desired).then_some(group.desired);
+        self.writes.add(changes, now, group);
+        group.desired = group.desired.max(raised_to.unwrap_or(0));
+        self.note_if_full(sent);
     }
 
-    fn note_if_whole(&mut self, at: Timestamp) {
+    /// Takes the word of the group's activities on instances that its listing lacks.
+    pub(super) fn terminated(&mut self, ids: Vec<InstanceId>, now: Tick) {
+        let group = &mut self.asg.group;
+        let lacking =
+            ids.into_iter().filter(|id| group.instance(id).is_some_and(|it| it.unconfirmed));
+        let changes = lacking.map(Change::Terminated).collect();
+        self.writes.add(changes, now, group);
+    }
+
+    fn note_if_full(&mut self, at: Instant) {
         if self.asg.group.missing() == 0 {
             self.launches.restart(at);
-            (self.launches.failure, self.launches.unreadable) = (None, None);
+            self.launches.unreadable = None;
         }
     }
 
     /// Makes the view anew, and returns the old one if it differs.
-    pub(super) fn render(&mut self, given: Option<Bounds>, region: &str) -> Option<Arc<Group>> {
+    pub(super) fn render(
+        &mut self,
+        chosen_by: ChosenBy,
+        given: Option<Bounds>,
+        region: &str,
+    ) -> Option<Arc<Group>> {
         let mut group = template::complete(&self.asg, &self.hardware, region);
-        group.given = given;
+        (group.chosen_by, group.given, group.unconfirmed) = (chosen_by, given, self.losses.any());
         if Launches::are_awaited(&group) {
             group.launch_failure.clone_from(&self.launches.failure);
         }

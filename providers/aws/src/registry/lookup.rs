@@ -140,7 +140,7 @@ impl Registry {
 
 /// `Some(None)` for a known instance whose node, in another zone, is not this one.
 fn known(state: &State, id: &str, node: Option<&str>) -> Option<Option<GroupName>> {
-    let owner = state.owner(id)?;
+    let owner = state.owners.get(id)?;
     Some(node.is_none_or(|node| node == &*owner.provider_id).then(|| owner.group.clone()))
 }
 

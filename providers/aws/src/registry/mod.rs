@@ -1,14 +1,16 @@
 //! The registered groups and their instances, kept in memory and in step with AWS.
 
+mod confirm;
 mod entry;
 mod launches;
 mod lookup;
+mod owners;
 mod provider;
+mod recent_writes;
 mod refresh;
 mod state;
 #[cfg(test)]
 mod tests;
-mod unconfirmed;
 
 use std::sync::Arc;
 
@@ -49,7 +51,9 @@ impl Registry {
         Self::over(Arc::new(Sdk::at(endpoint)))
     }
 
-    fn over(api: Arc<dyn Api>) -> Self {
+    /// An empty registry over a stand-in for AWS. Its timers all follow tokio's clock.
+    #[doc(hidden)]
+    pub fn over(api: Arc<dyn Api>) -> Self {
         Self(Arc::new(Shared {
             state: Mutex::new(State::new(api.region())),
             api,

@@ -2,43 +2,87 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::{
     CloudError, CloudProvider, CloudStats, Group, GroupName, InstanceId, InstanceState, TagFilter,
 };
-use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::Registry;
+use super::confirm::CONFIRM_REPLIES;
+use super::recent_writes::Change;
 use super::state::Moment;
-use super::unconfirmed::Change;
 use crate::api::{Asg, Write};
 
 /// The most instances in one SetInstanceProtection.
 const PROTECTION_BATCH: usize = 50;
+/// How old the listing may be that shows an instance in the group it is terminated from.
+const FRESH: Duration = Duration::from_secs(5);
+/// The time between reads of a group that is neither registered nor listed.
+const ASK_AGAIN: Duration = Duration::from_millis(500);
 
 impl Registry {
-    /// Takes a listed group into memory if it is registered, and returns it as callers see it.
+    /// Takes a listed group into memory if it is chosen, and returns it as callers see it.
     fn take(&self, asg: Asg, began: Moment) -> Arc<Group> {
         let listed = asg.group.clone();
-        self.update(|state| state.take_group(&listed.name, Some(asg), began));
+        self.update(|state| {
+            let known = state.groups.len();
+            state.take_group(&listed.name, Some(asg), began);
+            // The next refresh reads a new group's template.
+            if state.groups.len() > known {
+                state.pace.hurry();
+            }
+        });
         self.group(&listed.name).unwrap_or_else(|| Arc::new(listed))
     }
 
     async fn write(&self, name: &GroupName, write: Write) -> Result<(), CloudError> {
-        let changes = self.0.state.lock().groups.get_mut(name).map(|entry| {
-            let changes = Change::of(&write, &entry.view);
-            entry.unconfirmed.expect(&changes);
-            changes
-        });
-        let sent = Timestamp::now();
+        let before = self.prepare(name, &write)?;
+        let sent = Instant::now();
         let _hurry = HurryOnDrop(self);
-        self.0.api.write(name, &write).await?;
+        let result = self.0.api.write(name, &write).await;
         self.update(|state| {
             let now = state.now().tick;
-            state.edit(name, |entry| entry.wrote(changes.unwrap_or_default(), sent, now));
+            state.edit(name, |entry| match (&result, &write, before) {
+                (Ok(()), _, Some(before)) => entry.wrote(&write, &before, sent, now),
+                (Err(CloudError::Unavailable(_)), ..) => {}
+                (Err(_), Write::Terminate { instance, .. }, _) => {
+                    entry.writes.terminate_was_refused(instance);
+                }
+                _ => {}
+            });
         });
-        Ok(())
+        result
+    }
+
+    /// Notes a write that is about to be sent, and returns its group if that is registered.
+    fn prepare(&self, name: &GroupName, write: &Write) -> Result<Option<Arc<Group>>, CloudError> {
+        let mut state = self.0.state.lock();
+        let Some(entry) = state.groups.get_mut(name) else { return Ok(None) };
+        if let Write::Desired(desired) | Write::MinAndDesired { desired, .. } = write
+            && let Some(listed) = entry.hidden_size
+            && (entry.view.desired..listed).contains(desired)
+        {
+            return Err(CloudError::Throttled(format!(
+                "{name} was just lowered and AWS still lists {listed} instances, so setting \
+                 {desired} might end some; try again shortly"
+            )));
+        }
+        entry.writes.expect(&Change::of(write, &entry.view));
+        Ok(Some(entry.view.clone()))
+    }
+
+    /// The group as listed a moment ago, if it had this instance.
+    fn fresh_with(&self, name: &GroupName, instance: &InstanceId) -> Option<Arc<Group>> {
+        let state = self.0.state.lock();
+        let entry = state.groups.get(name).filter(|entry| entry.read.at.elapsed() < FRESH)?;
+        entry.view.instance(instance).is_some_and(|it| !it.unconfirmed).then(|| entry.view.clone())
+    }
+
+    fn has_moved(&self, name: &GroupName, instance: &InstanceId) -> bool {
+        self.0.state.lock().owners.get(instance.as_str()).is_some_and(|owner| owner.group != *name)
     }
 }
 
@@ -70,14 +114,23 @@ impl CloudProvider for Registry {
     }
 
     async fn read(&self, name: &GroupName) -> Result<Arc<Group>, CloudError> {
-        let began = self.0.state.lock().now();
-        let listing = self.0.api.groups_named(std::slice::from_ref(name)).await?;
-        let Some(asg) = listing.into_iter().find(|asg| asg.group.name == *name) else {
+        for reply in 1..=CONFIRM_REPLIES {
+            let began = self.0.state.lock().now();
+            let listing = self.0.api.groups_named(std::slice::from_ref(name)).await?;
+            if let Some(asg) = listing.into_iter().find(|asg| asg.group.name == *name) {
+                return Ok(self.take(asg, began));
+            }
             self.update(|state| state.take_group(name, None, began));
-            let region = self.0.api.region();
-            return Err(CloudError::NotFound(format!("{region} has no group named {name}")));
-        };
-        Ok(self.take(asg, began))
+            if self.group(name).is_some() {
+                return Err(CloudError::Unavailable(format!(
+                    "AWS's reply lacks group {name}, which it listed before; try again shortly"
+                )));
+            }
+            if reply < CONFIRM_REPLIES {
+                tokio::time::sleep(ASK_AGAIN).await;
+            }
+        }
+        Err(CloudError::NotFound(format!("{} has no group named {name}", self.0.api.region())))
     }
 
     async fn read_tagged(&self, key: &str) -> Result<Vec<Arc<Group>>, CloudError> {
@@ -111,14 +164,19 @@ impl CloudProvider for Registry {
         decrement: bool,
     ) -> Result<(), CloudError> {
         // The call names no group, so AWS would end an instance of any.
-        let group = match self.group(name).filter(|group| group.instance(instance).is_some()) {
+        let group = match self.fresh_with(name, instance) {
             Some(group) => group,
             None => self.read(name).await?,
         };
-        match group.instance(instance).map(|instance| instance.state) {
+        match group.instance(instance) {
             None => Err(CloudError::NotFound(format!("{instance} is not in group {name}"))),
             // AWS would accept the call, and might lower desired capacity again.
-            Some(InstanceState::Terminating) => Ok(()),
+            Some(listed) if listed.state == InstanceState::Terminating => Ok(()),
+            Some(listed) if listed.unconfirmed || self.has_moved(name, instance) => {
+                Err(CloudError::Refused(format!(
+                    "{instance} may have left group {name}, so it is not terminated"
+                )))
+            }
             Some(_) => {
                 self.write(name, Write::Terminate { instance: instance.clone(), decrement }).await
             }
@@ -131,7 +189,12 @@ impl CloudProvider for Registry {
         instances: &[InstanceId],
         protected: bool,
     ) -> Result<(), CloudError> {
-        for batch in instances.chunks(PROTECTION_BATCH) {
+        // One instance that has left would fail its whole batch, so those in doubt go last.
+        let group = self.group(name);
+        let (doubtful, listed): (Vec<_>, Vec<_>) = instances.iter().cloned().partition(|id| {
+            group.as_ref().and_then(|group| group.instance(id)).is_some_and(|it| it.unconfirmed)
+        });
+        for batch in listed.chunks(PROTECTION_BATCH).chain(doubtful.chunks(PROTECTION_BATCH)) {
             self.write(name, Write::Protect { instances: batch.to_vec(), protected }).await?;
         }
         Ok(())

@@ -1,12 +1,12 @@
 //! Refreshes and regenerations, and when each is due.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName, InstanceState};
+use fleetnode_core::cloud::{CloudError, CloudProvider, Group, InstanceState};
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +15,8 @@ use super::launches::Launches;
 use super::state::{Moment, State};
 use crate::api::Asg;
 
-/// For this long after a write or a miss, refreshes come every [`HURRIED`].
+/// For this long after a write or a miss, and while a loss awaits confirmation, refreshes come
+/// every [`HURRIED`].
 const HURRY: Duration = Duration::from_secs(15);
 const HURRIED: Duration = Duration::from_secs(5);
 /// The time between refreshes while instances boot or are missing.
@@ -44,19 +45,21 @@ impl Pace {
         self.retry_at.is_some_and(|at| Instant::now() < at)
     }
 
-    fn note(&mut self, succeeded: bool) {
+    /// `seed` is for the jitter.
+    fn note(&mut self, succeeded: bool, seed: u64) {
         self.last = Some(Instant::now());
         self.failures = if succeeded { 0 } else { self.failures + 1 };
-        self.retry_at = (!succeeded).then(|| Instant::now() + backoff(self.failures));
+        self.retry_at = (!succeeded).then(|| Instant::now() + backoff(self.failures, seed));
     }
 }
 
-fn backoff(failures: usize) -> Duration {
+fn backoff(failures: usize, seed: u64) -> Duration {
     let waits = ExponentialBuilder::new()
         .with_min_delay(FIRST_BACKOFF)
         .with_max_delay(LAST_BACKOFF)
         .with_max_times(failures.min(16))
-        .with_jitter();
+        .with_jitter()
+        .with_jitter_seed(seed);
     waits.build().last().unwrap_or(LAST_BACKOFF)
 }
 
@@ -68,9 +71,11 @@ impl State {
                 || group.instances.iter().any(|it| it.state == InstanceState::Pending)
         };
         let mut entries = self.groups.values();
-        let gap = if self.pace.hurry_until.is_some_and(|until| last < until) {
+        let gap = if self.pace.hurry_until.is_some_and(|until| last < until)
+            || entries.clone().any(|entry| entry.losses.any())
+        {
             HURRIED
-        } else if entries.any(|entry| entry.unconfirmed.in_doubt() || changing(&entry.view)) {
+        } else if entries.any(|entry| entry.writes.await_listing() || changing(&entry.view)) {
             WATCHFUL
         } else {
             interval
@@ -109,7 +114,7 @@ impl Registry {
             } else if details.is_backing_off() {
                 self.refresh_listing().await.map(|()| None)
             } else {
-                self.refresh_all().await.inspect(|gap| details.note(gap.is_none()))
+                self.refresh_all().await.inspect(|gap| details.note(gap.is_none(), self.seed()))
             };
             match result {
                 Ok(None) => {}
@@ -117,6 +122,11 @@ impl Registry {
                 Err(error) => tracing::warn!("serving the groups as last read: {error}"),
             }
         }
+    }
+
+    /// Differs between processes, and yet repeats on a simulated clock.
+    fn seed(&self) -> u64 {
+        self.0.api.now().as_microsecond().unsigned_abs()
     }
 
     async fn until_due(&self, refresh: Duration, regeneration: Instant) {
@@ -129,6 +139,7 @@ impl Registry {
                 return tokio::task::yield_now().await;
             }
             tokio::select! {
+                biased;
                 () = sleep_until(due) => {}
                 () = self.0.wake.notified() => {}
             }
@@ -156,8 +167,8 @@ impl Registry {
     /// The listing and then the details. Returns the passing error, if any, that left some unread.
     pub(super) async fn refresh_all(&self) -> Result<Option<CloudError>, CloudError> {
         self.refresh_listing().await?;
-        let (launches, templates) = tokio::join!(self.read_launches(), self.read_templates());
-        Ok(launches.and(templates).err())
+        let (activities, templates) = tokio::join!(self.read_activities(), self.read_templates());
+        Ok(activities.and(templates).err())
     }
 
     async fn rebuild(&self) -> Result<Option<CloudError>, CloudError> {
@@ -171,7 +182,7 @@ impl Registry {
             state.take_hardware(&catalog);
         });
         drop(catalog);
-        Ok(self.read_launches().await.and(templates).err())
+        Ok(self.read_activities().await.and(templates).err())
     }
 
     async fn list(&self) -> Result<(Vec<Asg>, Moment), CloudError> {
@@ -186,7 +197,7 @@ impl Registry {
             Ok(listing)
         }
         .await;
-        self.update(|state| state.pace.note(listing.is_ok()));
+        self.update(|state| state.pace.note(listing.is_ok(), self.seed()));
         Ok((listing?, began))
     }
 
@@ -205,9 +216,9 @@ impl Registry {
     }
 
     /// Reads the activities of the groups that lack instances, and of no others.
-    async fn read_launches(&self) -> Result<(), CloudError> {
-        let short = self.groups().into_iter().filter(|group| Launches::are_awaited(group));
-        let reads: Vec<_> = short.map(|group| self.read_launches_of(group.name.clone())).collect();
+    async fn read_activities(&self) -> Result<(), CloudError> {
+        let reads: Vec<_> =
+            self.groups().into_iter().map(|it| self.read_activities_of(it)).collect();
         let mut results = stream::iter(reads).buffer_unordered(4);
         while let Some(result) = results.next().await {
             result?;
@@ -215,21 +226,37 @@ impl Registry {
         Ok(())
     }
 
-    async fn read_launches_of(&self, name: GroupName) -> Result<(), CloudError> {
-        let attempts = match self.0.api.launches(&name).await {
-            Err(error) if error.is_transient() => return Err(error),
-            attempts => attempts,
-        };
-        self.update(|state| {
-            state.edit(&name, |entry| match attempts {
-                Ok(attempts) => {
-                    entry.launches.observe(&attempts, &entry.view.zones, Timestamp::now())
-                }
-                Err(error) => {
-                    entry.launches.unreadable = Some(format!("failed launches go unseen: {error}"));
-                }
+    async fn read_activities_of(&self, group: Arc<Group>) -> Result<(), CloudError> {
+        let (api, name) = (&self.0.api, &group.name);
+        // A listing looks the same whether an instance was terminated, detached or left out.
+        if group.instances.iter().any(|instance| instance.unconfirmed)
+            && let Ok(ids) = lasting(api.terminated(name).await)?
+        {
+            self.update(|state| {
+                let now = state.now().tick;
+                state.edit(name, |entry| entry.terminated(ids, now));
             });
-        });
+        }
+        if Launches::are_awaited(&group) {
+            let attempts = lasting(api.launches(name).await)?;
+            self.update(|state| {
+                state.edit(name, |entry| match attempts {
+                    Ok(attempts) => entry.launches.observe(&attempts, &group.zones, api.now()),
+                    Err(error) => {
+                        let warning = format!("failed launches go unseen: {error}");
+                        entry.launches.unreadable = Some(warning);
+                    }
+                });
+            });
+        }
         Ok(())
+    }
+}
+
+/// Sets a passing error apart from an answer that asking again would not change.
+fn lasting<T>(answer: Result<T, CloudError>) -> Result<Result<T, CloudError>, CloudError> {
+    match answer {
+        Err(error) if error.is_transient() => Err(error),
+        answer => Ok(answer),
     }
 }

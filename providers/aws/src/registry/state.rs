@@ -1,24 +1,17 @@
 //! All that the registry's mutex guards, and the rules by which listings change it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
 
-use fleetnode_core::cloud::{
-    Bounds, Group, GroupName, Instance, InstanceId, InstanceState, NamedGroup, TagFilter,
-};
-use jiff::Timestamp;
+use fleetnode_core::cloud::{Bounds, ChosenBy, Group, GroupName, NamedGroup, TagFilter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
 use super::entry::Entry;
 use super::lookup::Misses;
+use super::owners::Owners;
 use super::refresh::Pace;
 use crate::api::Asg;
 use crate::template::Catalog;
-
-/// How long an instance that has left the list keeps its group, since its Node outlives it.
-pub(super) const LINGER: Duration = Duration::from_secs(600);
 
 /// Orders reads, writes and registrations.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,14 +21,7 @@ pub(super) struct Tick(u64);
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Moment {
     pub(super) tick: Tick,
-    pub(super) at: Timestamp,
-}
-
-pub(super) struct Owner {
-    pub(super) group: GroupName,
-    pub(super) provider_id: Arc<str>,
-    /// When the group stopped listing the instance.
-    left: Option<Instant>,
+    pub(super) at: Instant,
 }
 
 #[derive(Default)]
@@ -52,7 +38,7 @@ pub(super) struct State {
     pub(super) groups: BTreeMap<GroupName, Entry>,
     /// When each group went, so that an older listing does not bring it back.
     dropped: FxHashMap<GroupName, Tick>,
-    owners: FxHashMap<InstanceId, Owner>,
+    pub(super) owners: Owners,
     pub(super) misses: Misses,
     pub(super) pace: Pace,
 }
@@ -64,7 +50,7 @@ impl State {
 
     pub(super) fn now(&mut self) -> Moment {
         self.clock.0 += 1;
-        Moment { tick: self.clock, at: Timestamp::now() }
+        Moment { tick: self.clock, at: Instant::now() }
     }
 
     pub(super) fn register(&mut self, group: NamedGroup) -> bool {
@@ -82,8 +68,10 @@ impl State {
         }
         self.filter = filter;
         self.choose_more();
-        let now = self.clock;
-        self.remove_where(now, |state, entry| !state.is_chosen(&entry.asg.group));
+        let unchosen = self.groups.iter().filter(|(_, entry)| !self.is_chosen(&entry.asg.group));
+        for name in unchosen.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.remove(&name, self.clock, "other tags are now asked for");
+        }
         true
     }
 
@@ -98,16 +86,12 @@ impl State {
     pub(super) fn unregister(&mut self, name: &GroupName) -> bool {
         let known = self.named.remove(name).is_some() || self.groups.contains_key(name);
         let now = self.now().tick;
-        self.remove(name, now);
+        self.remove(name, now, "the program asked for that");
         known
     }
 
     fn is_chosen(&self, group: &Group) -> bool {
         self.named.contains_key(&group.name) || self.filter.matches(&group.tags)
-    }
-
-    pub(super) fn owner(&self, instance: &str) -> Option<&Owner> {
-        self.owners.get(instance).filter(|owner| owner.left.is_none_or(|at| at.elapsed() < LINGER))
     }
 
     /// Takes a listing of all chosen groups.
@@ -116,38 +100,50 @@ impl State {
             return;
         }
         self.listed = began.tick;
-        let names: FxHashSet<_> = listing.iter().map(|asg| asg.group.name.clone()).collect();
-        self.remove_where(began.tick, |_, entry| {
-            entry.read.tick < began.tick && !names.contains(&entry.asg.group.name)
-        });
+        let names: FxHashSet<_> = listing.iter().map(|asg| &asg.group.name).collect();
+        let absent = self.groups.keys().filter(|name| !names.contains(name));
+        for name in absent.cloned().collect::<Vec<_>>() {
+            self.take_group(&name, None, began);
+        }
         // A listing that has missed a group proves no instance foreign.
-        let mut whole = self.chosen < began.tick;
+        let mut complete = self.chosen < began.tick;
         for asg in listing {
             let name = asg.group.name.clone();
-            if self.groups.contains_key(&name) {
-                self.take_group(&name, Some(asg), began);
-            } else if self.dropped.get(&name).is_some_and(|dropped| *dropped > began.tick) {
-                whole = false;
-            } else if self.is_chosen(&asg.group) {
-                self.add(asg, began);
-            }
+            complete &= !self.was_dropped_since(&name, began.tick);
+            self.take_group(&name, Some(asg), began);
         }
         self.dropped.retain(|_, dropped| *dropped > began.tick);
-        self.owners.retain(|_, owner| owner.left.is_none_or(|at| at.elapsed() < LINGER));
-        if whole {
-            self.misses.settle(began.tick, |id| self.owners.contains_key(id));
+        self.owners.forget_expired();
+        if complete {
+            self.misses.settle(began.tick, |id| self.owners.get(id.as_str()).is_some());
         }
     }
 
-    /// Takes what a call has shown of one registered group; `None` if it does not exist.
+    /// Takes what a call has shown of one group; `None` if the reply lacked it.
     pub(super) fn take_group(&mut self, name: &GroupName, asg: Option<Asg>, began: Moment) {
-        if self.groups.get(name).is_none_or(|entry| entry.read.tick > began.tick) {
+        let chosen = asg.as_ref().is_some_and(|asg| self.is_chosen(&asg.group));
+        let Some(entry) = self.groups.get_mut(name) else {
+            let current = began.tick >= self.listed && !self.was_dropped_since(name, began.tick);
+            if let Some(asg) = asg.filter(|_| chosen && current) {
+                self.add(asg, began);
+            }
+            return;
+        };
+        if entry.read.tick > began.tick {
             return;
         }
-        match asg.filter(|asg| self.is_chosen(&asg.group)) {
-            Some(asg) => self.edit(name, |entry| entry.list(asg, began)),
-            None => self.remove(name, began.tick),
+        if entry.losses.group_is_gone(chosen, began.at) {
+            let cause = match self.named.contains_key(name) {
+                true => "AWS no longer lists it".to_owned(),
+                false => format!("it was deleted, or no longer matches {}", self.filter),
+            };
+            return self.remove(name, began.tick, &cause);
         }
+        self.edit(name, |entry| asg.into_iter().for_each(|asg| entry.list(asg, began)));
+    }
+
+    fn was_dropped_since(&self, name: &GroupName, tick: Tick) -> bool {
+        !self.groups.contains_key(name) && self.dropped.get(name).is_some_and(|at| *at > tick)
     }
 
     pub(super) fn take_hardware(&mut self, catalog: &Catalog) {
@@ -162,7 +158,7 @@ impl State {
 
     fn add(&mut self, asg: Asg, began: Moment) {
         let (name, entry) = (asg.group.name.clone(), Entry::new(asg, began));
-        own(&mut self.owners, &entry.view);
+        self.owners.update(&[], &entry.view);
         self.groups.insert(name.clone(), entry);
         self.version += 1;
         self.misses.forget();
@@ -173,26 +169,22 @@ impl State {
     pub(super) fn edit(&mut self, name: &GroupName, change: impl FnOnce(&mut Entry)) {
         let Some(entry) = self.groups.get_mut(name) else { return };
         change(entry);
-        let Some(old) = entry.render(self.named.get(name).copied().flatten(), &self.region) else {
+        let named = self.named.get(name);
+        let chosen_by = named.map_or_else(|| self.filter.chooses_by(), |_| ChosenBy::Name);
+        let Some(old) = entry.render(chosen_by, named.copied().flatten(), &self.region) else {
             return;
         };
         self.version += 1;
         if old.instances != entry.view.instances {
-            old.instances.iter().for_each(|instance| disown(&mut self.owners, name, instance));
-            own(&mut self.owners, &entry.view);
+            self.owners.update(&old.instances, &entry.view);
         }
     }
 
-    fn remove_where(&mut self, at: Tick, gone: impl Fn(&Self, &Entry) -> bool) {
-        let names = self.groups.iter().filter(|(_, entry)| gone(self, entry));
-        let names: Vec<_> = names.map(|(name, _)| name.clone()).collect();
-        names.iter().for_each(|name| self.remove(name, at));
-    }
-
-    fn remove(&mut self, name: &GroupName, at: Tick) {
+    fn remove(&mut self, name: &GroupName, at: Tick, cause: &str) {
         self.dropped.insert(name.clone(), at);
         if self.groups.remove(name).is_some() {
-            self.owners.retain(|_, owner| owner.group != *name);
+            tracing::warn!(group = name.as_str(), "unregistered group {name}: {cause}");
+            self.owners.forget_group(name);
             self.version += 1;
         }
     }
@@ -214,23 +206,5 @@ impl State {
             ));
         }
         warnings
-    }
-}
-
-fn own(owners: &mut FxHashMap<InstanceId, Owner>, group: &Group) {
-    owners.extend(group.instances.iter().map(|instance| {
-        let (group, provider_id) = (group.name.clone(), instance.provider_id.clone());
-        (instance.id.clone(), Owner { group, provider_id, left: None })
-    }));
-}
-
-fn disown(owners: &mut FxHashMap<InstanceId, Owner>, group: &GroupName, instance: &Instance) {
-    let Some(owner) = owners.get_mut(&instance.id).filter(|owner| owner.group == *group) else {
-        return;
-    };
-    owner.left = Some(Instant::now());
-    // It was detached, not terminated, and lives on as nobody's.
-    if instance.state == InstanceState::Inactive {
-        owners.remove(&instance.id);
     }
 }

@@ -6,6 +6,8 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_autoscaling::error::{ProvideErrorMetadata, SdkError};
 use fleetnode_core::cloud::CloudError;
 
+use super::hooks::TooLate;
+
 const REACH: &str = "check the network, AWS_REGION and AWS_ENDPOINT_URL";
 const GIVE_CREDENTIALS: &str = "give the pod a role (IRSA or Pod Identity), or set AWS_PROFILE, \
                                 or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
@@ -32,6 +34,9 @@ where
     let root = causes().last().map(|cause| one_line(&cause.to_string())).unwrap_or_default();
     if let Some(cause) = causes().find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
         return no_credentials(cause, &root);
+    }
+    if causes().any(|cause| cause.is::<TooLate>()) {
+        return CloudError::Unavailable(format!("{action} was not sent: {TooLate}"));
     }
     match error {
         SdkError::ServiceError(answer) => answered(

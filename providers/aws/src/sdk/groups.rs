@@ -4,9 +4,10 @@ use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::Config;
 use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder as Describe;
 use aws_sdk_autoscaling::types::builders::TagBuilder;
-use aws_sdk_autoscaling::types::{Filter, Tag};
-use fleetnode_core::cloud::{CloudError, GroupName, TagFilter};
+use aws_sdk_autoscaling::types::{Activity, Filter, Tag};
+use fleetnode_core::cloud::{CloudError, GroupName, InstanceId, TagFilter};
 
+use super::hooks::SendBy;
 use super::{Pages, Sdk, listing};
 use crate::api::{Asg, Attempt, Write};
 
@@ -48,41 +49,63 @@ async fn describe(sdk: &Sdk, call: Describe) -> Result<Vec<Asg>, CloudError> {
     }
 }
 
-/// The newest activities come first, so one page is enough.
 pub(super) async fn launches(sdk: &Sdk, group: &GroupName) -> Result<Vec<Attempt>, CloudError> {
+    Ok(activities(sdk, group).await?.iter().filter_map(listing::attempt).collect())
+}
+
+pub(super) async fn terminated(
+    sdk: &Sdk,
+    group: &GroupName,
+) -> Result<Vec<InstanceId>, CloudError> {
+    Ok(activities(sdk, group).await?.iter().filter_map(listing::terminated).collect())
+}
+
+/// All that are under way, which come first, and the newest page's worth of six weeks' history.
+async fn activities(sdk: &Sdk, group: &GroupName) -> Result<Vec<Activity>, CloudError> {
     let call = sdk.scaling.describe_scaling_activities().auto_scaling_group_name(group.as_str());
-    let page = call.max_records(PAGE.into()).send().await;
-    let page = sdk.done("autoscaling:DescribeScalingActivities", page)?;
-    Ok(page.activities().iter().filter_map(listing::attempt).collect())
+    let (mut found, mut pages) = (Vec::new(), Pages::default());
+    loop {
+        let page = call.clone().max_records(PAGE.into()).set_next_token(pages.token.take());
+        let page = sdk.done("autoscaling:DescribeScalingActivities", page.send().await)?;
+        found.extend(page.activities.into_iter().flatten());
+        let finished = found.iter().filter(|activity| listing::is_finished(activity)).count();
+        if finished >= PAGE.into() || !pages.more(page.next_token)? {
+            return Ok(found);
+        }
+    }
 }
 
 pub(super) async fn write(sdk: &Sdk, group: &str, write: &Write) -> Result<(), CloudError> {
+    // A second try would come without a fresh read, and could undo what someone has written since.
+    // The SDK's operations share no trait, so this is a macro.
+    macro_rules! send_once {
+        ($action:literal, $call:expr) => {{
+            let once = Config::builder().retry_config(RetryConfig::disabled());
+            let call = $call.customize().config_override(once).interceptor(SendBy::soon());
+            sdk.done($action, call.send().await).map(drop)
+        }};
+    }
     let client = &sdk.scaling;
+    let update = || client.update_auto_scaling_group().auto_scaling_group_name(group);
     match write {
         Write::Desired(desired) => {
             let call = client.set_desired_capacity().auto_scaling_group_name(group);
             let call = call.desired_capacity(size(*desired)?).honor_cooldown(false);
-            sdk.done("autoscaling:SetDesiredCapacity", call.send().await).map(drop)
+            send_once!("autoscaling:SetDesiredCapacity", call)
         }
         Write::MinSize(min) => {
-            let call = client.update_auto_scaling_group().auto_scaling_group_name(group);
-            let call = call.min_size(size(*min)?);
-            sdk.done("autoscaling:UpdateAutoScalingGroup", call.send().await).map(drop)
+            send_once!("autoscaling:UpdateAutoScalingGroup", update().min_size(size(*min)?))
         }
         Write::MinAndDesired { min, desired } => {
-            let call = client.update_auto_scaling_group().auto_scaling_group_name(group);
-            let call = call.min_size(size(*min)?).desired_capacity(size(*desired)?);
-            sdk.done("autoscaling:UpdateAutoScalingGroup", call.send().await).map(drop)
+            let call = update().min_size(size(*min)?).desired_capacity(size(*desired)?);
+            send_once!("autoscaling:UpdateAutoScalingGroup", call)
         }
         Write::Terminate { instance, decrement } => {
             let call = client
                 .terminate_instance_in_auto_scaling_group()
                 .instance_id(instance.as_str())
-                .should_decrement_desired_capacity(*decrement)
-                .customize()
-                // A second try after a lost reply could lower desired capacity twice.
-                .config_override(Config::builder().retry_config(RetryConfig::disabled()));
-            sdk.done("autoscaling:TerminateInstanceInAutoScalingGroup", call.send().await).map(drop)
+                .should_decrement_desired_capacity(*decrement);
+            send_once!("autoscaling:TerminateInstanceInAutoScalingGroup", call)
         }
         Write::Protect { instances, protected } => {
             let call = client
@@ -90,19 +113,21 @@ pub(super) async fn write(sdk: &Sdk, group: &str, write: &Write) -> Result<(), C
                 .auto_scaling_group_name(group)
                 .set_instance_ids(Some(instances.iter().map(ToString::to_string).collect()))
                 .protected_from_scale_in(*protected);
-            sdk.done("autoscaling:SetInstanceProtection", call.send().await).map(drop)
+            send_once!("autoscaling:SetInstanceProtection", call)
         }
         Write::SetTags(tags) => {
             let tags = tags.iter().map(|(key, value)| {
                 tag(group, key).value(value).propagate_at_launch(false).build()
             });
             let call = client.create_or_update_tags().set_tags(Some(tags.collect()));
-            sdk.done("autoscaling:CreateOrUpdateTags", call.send().await).map(drop)
+            send_once!("autoscaling:CreateOrUpdateTags", call)
         }
         Write::DeleteTags(keys) => {
             let tags = keys.iter().map(|key| tag(group, key).build());
-            let call = client.delete_tags().set_tags(Some(tags.collect()));
-            sdk.done("autoscaling:DeleteTags", call.send().await).map(drop)
+            send_once!(
+                "autoscaling:DeleteTags",
+                client.delete_tags().set_tags(Some(tags.collect()))
+            )
         }
     }
 }

@@ -1,17 +1,19 @@
 //! Reads Auto Scaling's description of a group and of its activities.
 
 use aws_sdk_autoscaling::types::{self, Activity, AutoScalingGroup, LaunchTemplateSpecification};
-use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceState};
+use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceId, InstanceState};
 use jiff::Timestamp;
 
 use super::error::one_line;
 use super::requirements;
 use crate::api::{Asg, Attempt, Choice, Kind, Source};
+use crate::template::node_group_id;
 
 pub(super) fn asg(listed: &AutoScalingGroup) -> Option<Asg> {
     let size = |size: Option<i32>| size.and_then(|size| u32::try_from(size).ok()).unwrap_or(0);
     let bounds = Bounds { min: size(listed.min_size), max: size(listed.max_size) };
     let mut group = Group::new(listed.auto_scaling_group_name()?.into(), bounds);
+    group.id.clone_from(&listed.auto_scaling_group_arn);
     group.desired = size(listed.desired_capacity);
     // AWS keeps no order, and an unchanged group must compare equal.
     group.instances = listed.instances().iter().filter_map(instance).collect();
@@ -26,7 +28,8 @@ pub(super) fn asg(listed: &AutoScalingGroup) -> Option<Asg> {
     group.launch_suspended = suspends(listed, "Launch");
     group.terminate_suspended = suspends(listed, "Terminate");
     group.refused = refusal(listed);
-    group.warnings = risks(listed, group.name.as_str());
+    let managed = node_group_id(&group.tags).is_some();
+    group.warnings = risks(listed, group.name.as_str(), managed);
     Some(Asg { group, choices: choices(listed) })
 }
 
@@ -78,16 +81,18 @@ fn refusal(listed: &AutoScalingGroup) -> Option<String> {
 }
 
 /// The settings under which AWS ends instances on its own.
-fn risks(listed: &AutoScalingGroup, name: &str) -> Vec<String> {
+fn risks(listed: &AutoScalingGroup, name: &str, managed: bool) -> Vec<String> {
     let mut risks = Vec::new();
-    if listed.availability_zones().len() > 1 && !suspends(listed, "AZRebalance") {
+    // EKS needs AZRebalance for its updates and CapacityRebalance for its Spot drains, and drains
+    // the nodes that either one ends.
+    if !managed && listed.availability_zones().len() > 1 && !suspends(listed, "AZRebalance") {
         risks.push(format!(
             "it spans zones with AZRebalance on, so AWS may terminate busy nodes; run `aws \
              autoscaling suspend-processes --scaling-processes AZRebalance \
              --auto-scaling-group-name {name}`"
         ));
     }
-    if listed.capacity_rebalance == Some(true) {
+    if !managed && listed.capacity_rebalance == Some(true) {
         risks.push(
             "CapacityRebalance is on, so AWS may replace busy Spot nodes early; turn it off, or \
              keep sessions on On-Demand groups"
@@ -137,7 +142,21 @@ pub(super) fn attempt(activity: &Activity) -> Option<Attempt> {
         return None;
     }
     let began = Timestamp::from_nanosecond(activity.start_time()?.as_nanos()).ok()?;
-    let failed = matches!(activity.status_code()?.as_str(), "Failed" | "Cancelled");
-    let failure = failed.then(|| one_line(activity.status_message().unwrap_or(description)));
-    Some(Attempt { began, failure })
+    let failure =
+        has_failed(activity).then(|| one_line(activity.status_message().unwrap_or(description)));
+    Some(Attempt { began, failure, details: activity.details().unwrap_or("").to_owned() })
+}
+
+pub(super) fn terminated(activity: &Activity) -> Option<InstanceId> {
+    let rest = activity.description()?.strip_prefix("Terminating EC2 instance: ")?;
+    let id = rest.split([' ', '.']).next()?;
+    (!has_failed(activity)).then(|| id.into())
+}
+
+pub(super) fn is_finished(activity: &Activity) -> bool {
+    has_failed(activity) || activity.status_code().is_some_and(|it| it.as_str() == "Successful")
+}
+
+fn has_failed(activity: &Activity) -> bool {
+    activity.status_code().is_some_and(|code| matches!(code.as_str(), "Failed" | "Cancelled"))
 }

@@ -2,11 +2,14 @@
 
 mod error;
 mod groups;
+mod hooks;
 mod launch;
 mod listing;
 mod machines;
 mod probe;
 mod requirements;
+#[cfg(test)]
+mod tests;
 
 use std::error::Error;
 use std::time::Duration;
@@ -18,18 +21,20 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_sdk_autoscaling::error::{ProvideErrorMetadata, SdkError};
-use fleetnode_core::cloud::{CloudError, GroupName, TagFilter};
+use fleetnode_core::cloud::{CloudError, GroupName, InstanceId, TagFilter};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{
     Api, Asg, Attempt, Calls, Machine, NodeGroup, NodeGroupId, Settings, Source, Wanted, Write,
 };
+use hooks::{AwsClock, FreshCredentials};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(10);
 /// For all the attempts of one call together.
 const CALL_LIMIT: Duration = Duration::from_secs(12);
-/// The SDK's own second would use up most of the 5 s that cluster-autoscaler gives a write.
+/// The SDK's own second would use up most of the 5 s that cluster-autoscaler gives a call.
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
 /// A server that speaks AWS's protocols, such as moto or LocalStack, and the keys for it.
@@ -46,6 +51,7 @@ pub(crate) struct Sdk {
     ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
     region: String,
+    clock: AwsClock,
     calls: Mutex<Calls>,
 }
 
@@ -53,12 +59,13 @@ impl Sdk {
     /// Takes its settings from the SDK's standard chain.
     pub(crate) async fn from_environment() -> Result<Self, CloudError> {
         let config = aws_config::defaults(BehaviorVersion::latest()).load().await;
-        if config.region().is_none_or(|region| region.as_ref().is_empty()) {
+        let Some(region) = config.region().filter(|it| !it.as_ref().is_empty()).cloned() else {
             return Err(CloudError::Denied(
                 "no AWS region is set; set AWS_REGION, or `region` in the AWS profile".to_owned(),
             ));
-        }
-        Ok(Self::new(config))
+        };
+        let credentials = SharedCredentialsProvider::new(FreshCredentials(region));
+        Ok(Self::new(config.into_builder().credentials_provider(credentials).build()))
     }
 
     /// Reads no variable, file or metadata service.
@@ -89,11 +96,15 @@ impl Sdk {
             .retry_config(retries.with_initial_backoff(FIRST_BACKOFF))
             .timeout_config(limits.build())
             .build();
+        let clock = AwsClock::default();
+        let scaling =
+            aws_sdk_autoscaling::config::Builder::from(&config).interceptor(clock.clone());
         Self {
-            scaling: aws_sdk_autoscaling::Client::new(&config),
+            scaling: aws_sdk_autoscaling::Client::from_conf(scaling.build()),
             ec2: aws_sdk_ec2::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),
             region: config.region().map(ToString::to_string).unwrap_or_default(),
+            clock,
             calls: Mutex::default(),
         }
     }
@@ -149,6 +160,10 @@ impl Api for Sdk {
         &self.region
     }
 
+    fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
     fn calls(&self) -> Calls {
         self.calls.lock().clone()
     }
@@ -163,6 +178,10 @@ impl Api for Sdk {
 
     async fn launches(&self, group: &GroupName) -> Result<Vec<Attempt>, CloudError> {
         groups::launches(self, group).await
+    }
+
+    async fn terminated(&self, group: &GroupName) -> Result<Vec<InstanceId>, CloudError> {
+        groups::terminated(self, group).await
     }
 
     async fn write(&self, group: &GroupName, write: &Write) -> Result<(), CloudError> {

@@ -16,7 +16,7 @@ use crate::api::{Asg, Machine, NodeGroup};
 pub(crate) use catalog::Catalog;
 use size::Size;
 use tags::Tagged;
-pub(crate) use tags::effect;
+pub(crate) use tags::{effect, node_group_id};
 
 /// What the calls besides the listing say of a group's nodes.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,6 +37,9 @@ impl Default for Hardware {
 /// The listed group with its template and options, and a warning for each tag that is skipped.
 pub(crate) fn complete(asg: &Asg, hardware: &Hardware, region: &str) -> Group {
     let mut group = asg.group.clone();
+    if group.template.is_ok() {
+        return group;
+    }
     let mut tagged = Tagged::read(&group.tags);
     if let Some(managed) = &hardware.managed {
         tagged.add_managed(managed);

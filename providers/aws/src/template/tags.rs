@@ -119,7 +119,7 @@ pub(crate) fn effect(name: &str) -> Option<Effect> {
 }
 
 /// The managed node group that made the group with these tags.
-pub(super) fn node_group_id(tags: &BTreeMap<String, String>) -> Option<NodeGroupId> {
+pub(crate) fn node_group_id(tags: &BTreeMap<String, String>) -> Option<NodeGroupId> {
     let value = |name| tags.iter().find(|(key, _)| key.ends_with(name)).map(|(_, it)| it.clone());
     Some(NodeGroupId { cluster: value("eks:cluster-name")?, name: value("eks:nodegroup-name")? })
 }

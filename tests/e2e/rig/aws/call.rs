@@ -13,6 +13,8 @@ pub(crate) struct Call {
     /// Such as `SetDesiredCapacity`.
     pub(crate) action: String,
     pub(crate) parameters: BTreeMap<String, String>,
+    /// The access key that signed it.
+    pub(crate) key: String,
     /// When it arrived.
     pub(crate) at: Instant,
     pub(super) method: Method,
@@ -28,6 +30,7 @@ impl Call {
             service: service.to_owned(),
             action: action.to_owned(),
             parameters: parameters.collect(),
+            key: String::new(),
             at: Instant::now(),
             method: Method::POST,
             path: "/".to_owned(),

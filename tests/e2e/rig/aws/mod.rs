@@ -88,7 +88,7 @@ impl Aws {
         self.fail_next(usize::MAX, action, fault);
     }
 
-    /// The same for the next few. The SDK tries most calls three times.
+    /// The same for the next few. The SDK tries a read three times, and a write once.
     pub(crate) fn fail_next(&self, calls: usize, action: &str, fault: Fault) {
         self.proxy.rules.lock().push(Rule { action: action.to_owned(), fault, left: calls });
     }

@@ -84,7 +84,8 @@ pub(super) async fn handle(
 ) -> Response {
     let signature = headers.get("authorization").and_then(|value| value.to_str().ok());
     let service = signature.and_then(|signature| signature.split('/').nth(3)).unwrap_or("");
-    let call = Call::received(service, method, uri.path(), &body);
+    let key = signature.and_then(|signature| signature.split(['=', '/']).nth(1)).unwrap_or("");
+    let call = Call { key: key.to_owned(), ..Call::received(service, method, uri.path(), &body) };
     let mut healed = proxy.healed.subscribe();
     let fault = proxy.fault_for(&call);
     proxy.calls.lock().push(call.clone());

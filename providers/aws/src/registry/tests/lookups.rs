@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::super::lookup::{MOST_ABSENT, NEGATIVE_LIFE};
-use super::super::state::LINGER;
+use super::super::owners::LINGER;
 use super::*;
 
 fn named(text: &str) -> NamedGroup {
@@ -192,24 +192,29 @@ async fn a_group_that_loses_its_tag_or_is_deleted_owns_nothing() {
     world.refresh().await;
     world.aws.lock().group("games").tags.clear();
     world.aws.lock().groups.remove("gone");
-    world.refresh().await;
+    world.confirm().await;
     assert_eq!((world.owner("i-1").await, world.owner("i-4").await), (None, None));
     assert_eq!(world.owner("i-3").await.unwrap(), "batch");
 
     world.aws.lock().group("batch").tags.clear();
-    world.registry.read(&"batch".into()).await.unwrap();
+    for _ in 0..3 {
+        world.registry.read(&"batch".into()).await.unwrap();
+        pass(CONFIRM_TIME.as_secs() / 2).await;
+    }
     assert_eq!(world.registry.groups(), []);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_terminated_instance_keeps_its_group_for_a_while_and_a_detached_one_does_not() {
     let world = World::new().await;
+    world.aws.lock().group("games").instances[0].state = InstanceState::Terminating;
     world.aws.lock().group("games").instances[1].state = InstanceState::Inactive;
     world.refresh().await;
     world.aws.lock().group("games").instances.clear();
     world.registry.regenerate().await.unwrap();
+    world.confirm().await;
     assert_eq!(world.owner("i-2").await, None);
-    pass(LINGER.as_secs() - 1).await;
+    pass((LINGER - CONFIRM_TIME).as_secs() - 1).await;
     assert_eq!(world.owner("i-1").await.unwrap(), "games");
     pass(1).await;
     assert_eq!(world.owner("i-1").await, None);

@@ -1,6 +1,8 @@
 //! The registry over a fake AWS, on paused time.
 
+mod launches;
 mod lookups;
+mod losses;
 mod races;
 mod upkeep;
 mod writes;
@@ -12,6 +14,7 @@ use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName, TagFilt
 use tokio_util::sync::CancellationToken;
 
 use super::Registry;
+use super::confirm::CONFIRM_TIME;
 use crate::fake::Fake;
 
 struct World {
@@ -49,6 +52,20 @@ impl World {
 
     async fn refresh(&self) {
         self.registry.refresh().await.unwrap();
+    }
+
+    /// Refreshes until what the listings lack is believed gone.
+    async fn confirm(&self) {
+        self.refresh().await;
+        self.refresh().await;
+        pass(CONFIRM_TIME.as_secs()).await;
+        self.refresh().await;
+    }
+
+    /// From now on, listings show the groups as they are now.
+    fn freeze(&self) {
+        let mut account = self.aws.lock();
+        account.stale = Some(account.groups.clone());
     }
 
     /// Starts a refresh whose listing is made now and lands after this many seconds.

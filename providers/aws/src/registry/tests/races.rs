@@ -125,7 +125,11 @@ impl Story {
     async fn terminate(&mut self, name: &'static str) {
         let Some(group) = self.world.registry.group(&name.into()) else { return };
         let Some(instance) = group.live().next() else { return };
-        self.world.registry.terminate(&group.name, &instance.id, true).await.unwrap();
+        match self.world.registry.terminate(&group.name, &instance.id, true).await {
+            // The listing that comes first when memory is old.
+            Err(CloudError::Throttled(_)) => return,
+            result => result.unwrap(),
+        }
         self.registered.insert(name, Some(self.world.aws.lock().group(name).desired));
         self.terminated.push((name, instance.id.clone()));
     }
@@ -137,13 +141,13 @@ impl Story {
             let written = *self.registered.get(group.name.as_str()).expect("it came back");
             assert!(written.is_none_or(|size| size == group.desired), "a write was undone");
             for instance in &group.instances {
-                assert_eq!(state.owner(instance.id.as_str()).unwrap().group, group.name);
+                assert_eq!(state.owners.get(instance.id.as_str()).unwrap().group, group.name);
                 let ended = self.terminated.iter().any(|(_, id)| *id == instance.id);
                 assert!(!(ended && instance.is_live()), "{} came back", instance.id);
             }
         }
         for name in NAMES.iter().filter(|name| !self.registered.contains_key(*name)) {
-            assert!((0..4).all(|n| state.owner(&format!("i-{name}{n}")).is_none()));
+            assert!((0..4).all(|n| state.owners.get(&format!("i-{name}{n}")).is_none()));
         }
     }
 

@@ -1,23 +1,15 @@
-//! Writes against late and stale listings, and failed launches.
+//! Writes against late and stale listings.
 
 use std::collections::BTreeMap;
 
 use fleetnode_core::cloud::InstanceState;
-use fleetnode_core::time::before;
 use futures::FutureExt;
-use jiff::Timestamp;
+use futures::future::join_all;
 
-use super::super::unconfirmed::SETTLE;
+use super::super::recent_writes::SETTLE;
 use super::*;
-use crate::api::Attempt;
 
 impl World {
-    /// From now on, listings show the groups as they are now.
-    fn freeze(&self) {
-        let mut account = self.aws.lock();
-        account.stale = Some(account.groups.clone());
-    }
-
     /// One write of each kind. Returns the group as they leave it.
     async fn write_everything(&self) -> Arc<Group> {
         let (cloud, name) = (&self.registry, &games());
@@ -31,16 +23,6 @@ impl World {
         assert_eq!(group.instances[0].state, InstanceState::Terminating);
         assert!(group.instances[1].protected);
         group
-    }
-
-    fn attempt(&self, seconds_ago: u64, failure: Option<&str>) {
-        let began = before(Timestamp::now(), seconds(seconds_ago));
-        self.aws.lock().attempts.push(Attempt { began, failure: failure.map(str::to_owned) });
-    }
-
-    async fn out_of_capacity(&self) -> Option<bool> {
-        self.refresh().await;
-        self.games().launch_failure.as_ref().map(|failure| failure.out_of_capacity)
     }
 }
 
@@ -84,7 +66,7 @@ async fn an_outside_change_shows_at_once_and_an_outside_undo_soon() {
 
     world.registry.set_min_size(&games(), 3).await.unwrap();
     world.aws.lock().group("games").cloud.min = 0;
-    pass(SETTLE.as_secs() + 10).await;
+    pass((SETTLE + CONFIRM_TIME).as_secs() + 10).await;
     assert_eq!(world.games().cloud.min, 0);
 }
 
@@ -136,53 +118,52 @@ async fn protection_goes_in_batches_of_fifty() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_launch_has_failed_only_if_it_did_so_since_the_latest_raise() {
-    let world = World::new().await;
-    world.attempt(1, Some("InsufficientInstanceCapacity"));
-    assert_eq!((world.out_of_capacity().await, world.aws.count("launches")), (None, 0));
-    world.registry.set_desired(&games(), 4).await.unwrap();
-    assert_eq!(world.out_of_capacity().await, None);
-    world.attempt(0, Some("You have requested more vCPU capacity than your current vCPU limit"));
-    assert_eq!(world.out_of_capacity().await, Some(true));
-    world.attempt(0, Some("InvalidFleetConfiguration"));
-    assert_eq!(world.out_of_capacity().await, Some(false));
-
-    world.aws.lock().group("games").desired = 5;
-    assert_eq!(world.out_of_capacity().await, None, "someone else has raised it");
-    world.attempt(0, Some("UnfulfillableCapacity"));
-    assert_eq!(world.out_of_capacity().await, Some(true));
-    world.registry.set_desired(&games(), 2).await.unwrap();
-    assert_eq!(world.games().launch_failure, None);
-    world.aws.lock().group("games").instances.pop();
-    assert_eq!(world.out_of_capacity().await, None, "a lost instance is not a failed launch");
-}
-
-#[tokio::test(start_paused = true)]
-async fn after_a_restart_a_failure_counts_if_it_is_recent_and_the_last_word() {
-    for (failed_ago, worked_ago, want) in [(60, 90, Some(true)), (60, 30, None), (900, 1000, None)]
-    {
+async fn terminates_at_the_same_time_each_count_once_whenever_a_listing_lands() {
+    for listed_after in [0, 15, 25, 100] {
         let world = World::new().await;
-        world.registry.unregister(&games());
-        world.aws.lock().group("games").desired = 4;
-        world.attempt(failed_ago, Some("We currently do not have sufficient m5.xlarge capacity"));
-        world.attempt(worked_ago, None);
-        assert_eq!(world.out_of_capacity().await, want, "{failed_ago}, {worked_ago}");
+        let ids: Vec<_> = (10..20).map(|n| format!("i-{n}")).collect();
+        ids.iter().for_each(|id| world.aws.lock().launch("games", id));
+        world.refresh().await;
+        let terminate = async |(id, delay): (&String, u64)| {
+            world.aws.lock().delay = Duration::from_millis(delay * 10);
+            world.registry.terminate(&games(), &id.as_str().into(), true).await.unwrap();
+        };
+        let list = async {
+            world.aws.lock().delay = Duration::from_millis(listed_after);
+            world.refresh().await;
+        };
+        tokio::join!(biased; join_all(ids.iter().zip(1..).map(terminate)), list);
+        let group = world.games();
+        assert_eq!((group.desired, group.live().count(), group.unconfirmed), (2, 2, false));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn aws_gets_a_moment_to_try_another_of_the_groups_zones() {
-    for (offered, failed_ago, want) in
-        [("1b", 30, None), ("1b", 60, Some(true)), ("1c", 30, Some(true))]
-    {
-        let world = World::new().await;
-        world.registry.unregister(&games());
-        world.aws.lock().group("games").desired = 4;
-        world.aws.lock().group("games").zones = vec!["us-east-1a".into(), "us-east-1b".into()];
-        let message = format!(
-            "We do not have sufficient capacity in us-east-1a; try choosing us-east-{offered}."
-        );
-        [failed_ago, 1].into_iter().for_each(|ago| world.attempt(ago, Some(&message)));
-        assert_eq!(world.out_of_capacity().await, want, "{offered}, {failed_ago}");
-    }
+async fn a_late_reply_to_our_raise_does_not_undercut_a_higher_one_seen_meanwhile() {
+    let (world, name) = (World::new().await, games());
+    world.aws.lock().delay = seconds(2);
+    let theirs = async {
+        world.aws.lock().delay = Duration::ZERO;
+        world.aws.lock().group("games").desired = 12;
+        world.refresh().await;
+    };
+    tokio::join!(biased; world.registry.set_desired(&name, 6), theirs).0.unwrap();
+    assert_eq!(world.games().desired, 12);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_raise_waits_while_our_own_cancel_may_hide_a_higher_one() {
+    let (world, name) = (World::new().await, games());
+    world.registry.set_desired(&name, 12).await.unwrap();
+    world.refresh().await;
+    world.registry.set_desired(&name, 2).await.unwrap();
+    world.aws.lock().group("games").desired = 12;
+    assert_eq!(world.registry.read(&name).await.unwrap().desired, 2);
+    assert!(world.registry.set_desired(&name, 6).await.unwrap_err().is_transient());
+    assert_eq!(world.aws.lock().group("games").desired, 12);
+
+    world.aws.lock().group("games").desired = 2;
+    world.refresh().await;
+    world.registry.set_min_and_desired(&name, 5, 6).await.unwrap();
+    assert_eq!((world.games().cloud.min, world.games().desired), (5, 6));
 }

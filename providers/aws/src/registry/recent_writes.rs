@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetnode_core::cloud::{Group, InstanceId, InstanceState};
 use tokio::time::Instant;
 
+use super::confirm::is_terminating;
 use super::state::Tick;
 use crate::api::Write;
 
@@ -26,9 +27,6 @@ pub(super) enum Change {
 
 impl Change {
     /// What the write will do to the group as it stands.
-    ///
-    /// This is worked out before the call, and in absolute values, because a listing that already
-    /// shows the write may land before its reply does.
     pub(super) fn of(write: &Write, group: &Group) -> Vec<Self> {
         let desired = |to| Self::Desired { from: group.desired, to };
         let tag = |key: &String, to| Self::Tag {
@@ -46,7 +44,10 @@ impl Change {
                 vec![Self::Min { from: group.cloud.min, to: *min }, desired(*to)]
             }
             Write::Terminate { instance, decrement } => {
-                let lower = decrement.then(|| desired(group.desired.saturating_sub(1)));
+                // A listing that shows it terminating has already lowered the size in memory.
+                let counts = group.instance(instance).is_some_and(|it| !is_terminating(it));
+                let lower =
+                    (*decrement && counts).then(|| desired(group.desired.saturating_sub(1)));
                 lower.into_iter().chain([Self::Terminated(instance.clone())]).collect()
             }
             Write::Protect { instances, protected } => instances
@@ -91,6 +92,15 @@ impl Change {
         }
     }
 
+    /// As `apply`, for a listing that may also show later changes in the same direction.
+    fn catch_up(&self, listed: &mut Group) {
+        match self {
+            Self::Desired { from, to } if to < from => listed.desired = listed.desired.min(*to),
+            Self::Desired { to, .. } => listed.desired = listed.desired.max(*to),
+            _ => self.apply(listed),
+        }
+    }
+
     fn apply(&self, group: &mut Group) {
         let mut instances = group.instances.iter_mut();
         match self {
@@ -118,19 +128,33 @@ fn set_tag(tags: &mut BTreeMap<String, String>, key: &str, value: Option<&str>) 
     };
 }
 
-/// One group's changes, oldest first, each with when its reply came and when it will have settled.
 #[derive(Debug, Default)]
-pub(super) struct Unconfirmed(Vec<(Change, Tick, Instant)>);
+pub(super) struct RecentWrites {
+    /// Oldest first, each with when its reply came and when it will have settled.
+    done: Vec<(Change, Tick, Instant)>,
+    /// The terminates that were sent and not refused, each with when it will have settled.
+    sent: Vec<(InstanceId, Instant)>,
+}
 
-impl Unconfirmed {
+impl RecentWrites {
     /// Takes note of changes about to be sent. Even if their reply is lost, an old value that
     /// they bring back is no longer a sign of a stale listing.
     pub(super) fn expect(&mut self, coming: &[Change]) {
-        for (old, _, settled) in &mut self.0 {
+        let now = Instant::now();
+        for (old, _, settled) in &mut self.done {
             if coming.iter().any(|change| change.undoes(old)) {
-                *settled = Instant::now();
+                *settled = now;
             }
         }
+        for change in coming {
+            if let Change::Terminated(instance) = change {
+                self.sent.push((instance.clone(), now + SETTLE));
+            }
+        }
+    }
+
+    pub(super) fn terminate_was_refused(&mut self, instance: &InstanceId) {
+        self.sent.retain(|(sent, _)| sent != instance);
     }
 
     /// Makes the changes to the group in memory, and keeps them.
@@ -138,28 +162,49 @@ impl Unconfirmed {
         for change in changes {
             change.apply(group);
             let settled = Instant::now() + change.settle();
-            self.0.push((change, now, settled));
+            self.done.push((change, now, settled));
         }
     }
 
+    /// Whether the listing is surely older than a write that lowered the group.
+    pub(super) fn prove_stale(&self, listed: &Group, began: Tick) -> bool {
+        self.done.iter().any(|(change, done, _)| match change {
+            Change::Desired { from, to } => to < from && began < *done,
+            Change::Terminated(id) => listed.live().any(|instance| instance.id == *id),
+            _ => false,
+        })
+    }
+
     /// Brings a listing up to date, and forgets the changes that it has overtaken.
-    pub(super) fn replay(&mut self, listed: &mut Group, began: Tick) {
-        let lowers = |change: &Change| matches!(change, Change::Desired { from, to } if to < from);
-        // One listing that shows a raise is no promise that the next will, and a size that is
-        // taken for lower than it is could be written back.
-        let only_raised = !self.0.iter().any(|(change, ..)| lowers(change));
-        self.0.retain(|(change, done, settled)| {
-            let settling = Instant::now() < *settled;
-            let stale = began < *done || (settling && change.is_missing_from(listed));
+    pub(super) fn replay(&mut self, believed: &Group, listed: &mut Group, began: Tick) {
+        let now = Instant::now();
+        self.done.retain(|(change, done, settled)| {
+            let stale = began < *done || (now < *settled && change.is_missing_from(listed));
             if stale {
-                change.apply(listed);
+                change.catch_up(listed);
             }
-            stale || (settling && only_raised && matches!(change, Change::Desired { .. }))
+            stale
         });
+        // Whoever terminated an instance, a stale listing must not bring it back.
+        let ending = listed.instances.iter().filter(|it| is_terminating(it));
+        for instance in ending.filter(|it| !believed.instance(&it.id).is_some_and(is_terminating)) {
+            let change = Change::Terminated(instance.id.clone());
+            self.done.push((change, began, now + SETTLE_TERMINATED));
+        }
+        // An instance can be gone before the reply to its terminate comes, if that ever does.
+        self.sent.retain(|(_, settled)| now < *settled);
+        for (id, _) in &self.sent {
+            let known = believed.instance(id).filter(|it| !is_terminating(it));
+            if let Some(known) = known.filter(|_| listed.instance(id).is_none()) {
+                let mut gone = known.clone();
+                gone.state = InstanceState::Terminating;
+                listed.instances.push(gone);
+            }
+        }
     }
 
     /// Whether only another listing can tell if a value in memory is still true.
-    pub(super) fn in_doubt(&self) -> bool {
-        self.0.iter().any(|(change, ..)| !matches!(change, Change::Terminated(_)))
+    pub(super) fn await_listing(&self) -> bool {
+        self.done.iter().any(|(change, ..)| !matches!(change, Change::Terminated(_)))
     }
 }
