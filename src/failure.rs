@@ -8,6 +8,9 @@ pub(crate) enum Failure {
     /// Bad usage or bad input: status 2.
     #[error("{0}")]
     Input(String),
+    /// AWS or the API server is failing for now, and `run` waits for it: status 1.
+    #[error("{0}")]
+    Unavailable(String),
     /// Anything else: status 1.
     #[error("{0}")]
     Failed(String),
@@ -16,7 +19,7 @@ pub(crate) enum Failure {
 impl Failure {
     pub(crate) fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
-            Self::Failed(_) => 1,
+            Self::Unavailable(_) | Self::Failed(_) => 1,
             Self::Input(_) => 2,
         })
     }
@@ -24,6 +27,7 @@ impl Failure {
 
 impl From<fleetnode_core::cloud::CloudError> for Failure {
     fn from(error: fleetnode_core::cloud::CloudError) -> Self {
-        Self::Failed(error.to_string())
+        let kind = if error.is_transient() { Self::Unavailable } else { Self::Failed };
+        kind(error.to_string())
     }
 }

@@ -11,6 +11,7 @@ mod scaler;
 mod serve;
 mod service;
 mod sim;
+mod supervisor;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,5 +1,6 @@
 //! The command line: one module for each command.
 
+mod certificates;
 mod demo;
 mod doctor;
 mod flags;
@@ -47,6 +48,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Take a fleet through a rise and a fall on a simulated cloud
     Demo,
+    /// Make the chart's TLS Secrets, unless they exist
+    Certificates(certificates::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -64,6 +67,7 @@ impl Command {
             Self::Release(args) => release::run(args).await,
             Self::Simulate(args) => simulate::run(args),
             Self::Doctor(args) => doctor::run(args).await,
+            Self::Certificates(args) => certificates::run(args).await,
             Self::Demo => demo::run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

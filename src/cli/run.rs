@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use clap::builder::BoolishValueParser;
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -14,14 +15,22 @@ use super::scalers::{self, ScalerFlags};
 use crate::cloud::{self, GroupFlags};
 use crate::executor::{Executor, Gate, LiveNodes, Mode};
 use crate::failure::Failure;
+use crate::kubernetes::leader::{Candidate, Leadership};
 use crate::kubernetes::store::HomeFlags;
 use crate::kubernetes::{self, ClusterFlags, Watches};
-use crate::serve::{self, Leadership, ServeFlags};
+use crate::output::plain;
+use crate::serve::{self, ServeFlags, Status};
 use crate::service::{Engine, Service, Tuning};
+use crate::supervisor::Supervisor;
 
 /// cluster-autoscaler adds its own unneeded time to the hold; in `standalone` nobody does.
 const HOLD: Duration = Duration::from_secs(30);
 const STANDALONE_HOLD: Duration = Duration::from_secs(600);
+
+/// The longest pause between tries to reach AWS or the API server at the start.
+const RETRY_AT_MOST: Duration = Duration::from_secs(8);
+/// How long readiness waits for a leader to be known, so that the first write is not refused.
+const SETTLE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -73,20 +82,35 @@ impl Args {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
     let stop = on_signal()?;
-    let servers = args.serve.bind(args.plan.mode == Mode::Plugin).await?;
+    let supervisor = Supervisor::new(stop.clone());
+    supervisor.watch_panics();
+    supervisor.run(serve(args, &supervisor, stop)).await
+}
+
+async fn serve(
+    args: Args,
+    supervisor: &Supervisor,
+    stop: CancellationToken,
+) -> Result<(), Failure> {
+    let ports = args.serve.bind(args.plan.mode == Mode::Plugin).await?;
     let webhook = args.scalers.bind().await?;
-    // Watches and refreshes outlive `stop`: the changes still under way depend on them.
+    // Probes, watches and refreshes outlive `stop`: the changes still under way depend on them.
     let done = CancellationToken::new();
-    let _done = done.clone().drop_guard();
-    let follow =
-        cloud::follow(&args.groups, args.refresh_interval, args.regenerate_interval, done.clone());
-    let connect = async { tokio::try_join!(follow, kubernetes::connect(&args.cluster)) };
+    let _done = (stop.clone().drop_guard(), done.clone().drop_guard());
+    // A dry run writes nothing, so it keeps no other replica from leading.
+    let leadership = if args.dry_run { Leadership::sole() } else { Leadership::default() };
+    let status = Status::new(leadership.clone());
+    supervisor.spawn("the HTTP server", status.clone().serve_http(ports.http, done.clone()));
+
+    let (refresh, regenerate) = (args.refresh_interval, args.regenerate_interval);
+    let aws = until_available(|| cloud::follow(&args.groups, refresh, regenerate, done.clone()));
+    let cluster = until_available(|| kubernetes::connect(&args.cluster));
+    let connect = async { tokio::try_join!(aws, cluster) };
     let Some((cloud, client)) = stop.run_until_cancelled(connect).await.transpose()? else {
         return Ok(());
     };
 
     let (store, watches) = (args.home.open(&client), Watches::start(client.clone(), done));
-    let leadership = Leadership::new(args.serve.leader_elect && !args.dry_run);
     let lease = leadership.clone();
     let gate = Gate {
         cloud,
@@ -97,29 +121,39 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     };
     let engine = Engine::new(Executor::new(gate, args.plan.mode, Arc::new(Timestamp::now)));
 
-    let ballot = servers.ballot();
-    let serving = tokio::spawn(servers.serve(engine.clone(), leadership.clone(), stop.clone()));
-    // A dry run and a standby take no action, and so publish none.
-    tokio::spawn(serve::publish_events(client.clone(), &store, engine.actions()));
+    let serving = status.clone().serve_engine(engine.clone(), ports.grpc, stop.clone());
+    let serving = supervisor.spawn("the gRPC server", serving);
+    let events = serve::publish_events(client.clone(), &store, &engine);
+    supervisor.spawn("the publisher of Events", events);
     if let Some(webhook) = webhook {
-        tokio::spawn(webhook.serve(crate::scaler::admission(watches.clone()), stop.clone()));
+        let webhook = webhook.serve(crate::scaler::admission(watches.clone()), stop.clone());
+        supervisor.spawn("the webhook", webhook);
     }
     let controller = (args.scalers.fleet_scalers && !args.dry_run).then(|| {
         let (client, watches, engine) = (client.clone(), watches.clone(), engine.clone());
-        tokio::spawn(scalers::control(client, watches, engine, leadership.clone(), stop.clone()))
+        let control = scalers::control(client, watches, engine, leadership.clone(), stop.clone());
+        supervisor.spawn("the FleetScaler controller", control)
+    });
+    let candidate = (!args.dry_run).then(|| Candidate {
+        leases: kube::Api::namespaced(client.clone(), &store.namespace),
+        name: store.name.clone(),
+        duration: args.serve.lease_duration,
+        address: ports.advertised,
     });
     // Only a replica with warm caches stands for election.
     let election = async {
         stop.run_until_cancelled(engine.ready()).await?;
-        Some(ballot.elect(&leadership, &client, &store.namespace, &store.name))
+        let election = candidate.map(|candidate| candidate.start(&leadership));
+        stop.run_until_cancelled(leadership.settled(SETTLE)).await;
+        status.set_ready();
+        election
     };
-    let (tuning, changes) = (args.tuning(), leadership.changes());
     let service = Service {
         engine: engine.clone(),
         watches,
         store: store.clone(),
-        tuning,
-        leadership: changes,
+        tuning: args.tuning(),
+        leadership: leadership.clone(),
     };
     let service = async {
         let result = service.run(stop.clone()).await;
@@ -133,6 +167,21 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         election.resign().await;
     }
     result
+}
+
+/// Tries until the answer is one that waiting cannot change.
+async fn until_available<T, F>(attempt: impl FnMut() -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let pauses = ExponentialBuilder::new().with_max_delay(RETRY_AT_MOST).with_jitter();
+    attempt
+        .retry(pauses.without_max_times())
+        .when(|failure| matches!(failure, Failure::Unavailable(_)))
+        .notify(|failure, _| {
+            tracing::warn!("{}; not ready, and trying again", plain(&failure.to_string()))
+        })
+        .await
 }
 
 /// A token that SIGTERM or SIGINT cancels.

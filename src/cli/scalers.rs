@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
 use crate::kubernetes::Watches;
+use crate::kubernetes::leader::Leadership;
 use crate::scaler;
-use crate::serve::{Leadership, Listener, Tls, listen_address};
+use crate::serve::{Listener, Tls, listen_address};
 use crate::service::Engine;
 
 #[derive(Debug, clap::Args)]
@@ -63,14 +64,14 @@ pub(super) async fn control(
     leadership: Leadership,
     stop: CancellationToken,
 ) {
-    let mut leads = leadership.changes();
+    let mut leads = leadership.terms();
     let terms = async {
-        while leads.wait_for(|leads| *leads).await.is_ok() {
+        while let Ok(current) = leads.wait_for(Option::is_some).await.map(|term| *term) {
             let term = stop.child_token();
             let _ends = term.clone().drop_guard();
             tokio::select! {
                 () = scaler::run(client.clone(), watches.clone(), engine.plans(), term) => return,
-                _ = leads.wait_for(|leads| !*leads) => {}
+                _ = leads.wait_for(|term| *term != current) => {}
             }
         }
     };

@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::Body;
+use kube::client::retry::RetryPolicy;
+use kube::config::Kubeconfig;
 use kube::{Client, Config};
+use tower::retry::Retry;
+use tower::{BoxError, ServiceExt};
 
 use super::api::{self, ApiError};
+use super::kubeconfig;
 use crate::failure::Failure;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(8);
@@ -21,25 +26,54 @@ pub(crate) struct ClusterFlags {
 
 /// A client for a cluster that has just answered and accepted its credentials.
 pub(crate) async fn connect(flags: &ClusterFlags) -> Result<Client, Failure> {
-    let mut config = configure(flags).await?;
+    let mut config = configure(flags)?;
     config.connect_timeout = Some(FIRST_ANSWER);
-    let url = config.cluster_url.to_string();
+    config.default_retry = false;
+    let mut url = config.cluster_url.to_string();
+    if let Some(proxy) = config.proxy_url.as_ref().and_then(http::Uri::host) {
+        url = format!("{url} through the proxy {proxy}");
+    }
     let client = Client::try_from(config).map_err(|error| {
         Failure::Failed(format!("cannot use the credentials for the cluster at {url}: {error}"))
     })?;
     // Unlike `/version`, this path is closed to anonymous callers.
     let probe = async { api::fetch(&client, api::request("/api", &[])?, FIRST_ANSWER).await };
-    let cause = match probe.await {
-        Ok(_) => return Ok(client),
-        Err(error @ ApiError::Unauthorized) => error.to_string(),
-        Err(ApiError::Forbidden(cause)) => format!("{cause}; check the kubeconfig's user"),
-        Err(error) => format!("{error}; check that it is up, and --kubeconfig or KUBECONFIG"),
-    };
-    Err(Failure::Failed(format!("cannot reach the cluster at {url}: {cause}")))
+    let cannot = |cause| format!("cannot reach the cluster at {url}: {cause}");
+    Err(match probe.await {
+        Ok(_) => return Ok(retrying_reads(client)),
+        Err(error @ ApiError::Unauthorized) => Failure::Failed(cannot(error.to_string())),
+        Err(ApiError::Forbidden(cause)) => {
+            Failure::Failed(cannot(format!("{cause}; check the kubeconfig's user")))
+        }
+        Err(error) => Failure::Unavailable(cannot(format!(
+            "{error}; check that it is up, and --kubeconfig or KUBECONFIG"
+        ))),
+    })
+}
+
+/// kube would also send a throttled write again, when the term that allowed it may be over.
+fn retrying_reads(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let once = tower::service_fn(move |request: http::Request<Body>| {
+        let client = client.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    });
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let once = once.clone();
+        async move {
+            match *request.method() {
+                http::Method::GET => {
+                    Retry::new(RetryPolicy::server_retry(), once).oneshot(request).await
+                }
+                _ => once.oneshot(request).await,
+            }
+        }
+    });
+    Client::new(service, namespace)
 }
 
 /// A kubeconfig that is named but broken is an error, never a reason to try another cluster.
-async fn configure(flags: &ClusterFlags) -> Result<Config, Failure> {
+fn configure(flags: &ClusterFlags) -> Result<Config, Failure> {
     let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     let at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
     let file = match &flags.kubeconfig {
@@ -47,9 +81,7 @@ async fn configure(flags: &ClusterFlags) -> Result<Config, Failure> {
         None if named || at_home => Kubeconfig::read(),
         None => return Config::incluster().map_err(|error| no_cluster(&error)),
     };
-    let config =
-        async { Config::from_custom_kubeconfig(file?, &KubeConfigOptions::default()).await };
-    config.await.map_err(|error| {
+    file.map_err(Into::into).and_then(kubeconfig::settings).map_err(|error| {
         let cause = error.to_string();
         let cause = cause.lines().next().unwrap_or_default();
         Failure::Input(format!(
@@ -66,4 +98,28 @@ fn no_cluster(error: &kube::config::InClusterError) -> Failure {
     } else {
         "no cluster is configured; pass --kubeconfig, set KUBECONFIG, or run in a pod".to_owned()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_throttled_read_is_sent_again_and_a_write_is_not() {
+        let sent = Arc::new(AtomicU32::new(0));
+        let count = sent.clone();
+        let throttled = tower::service_fn(move |_: http::Request<Body>| {
+            count.fetch_add(1, Ordering::Relaxed);
+            std::future::ready(http::Response::builder().status(429).body(Body::empty()))
+        });
+        let client = retrying_reads(Client::new(throttled, "default"));
+        for (method, repeated) in [("GET", true), ("PATCH", false), ("POST", false)] {
+            let request = http::Request::builder().method(method).body(Body::empty()).unwrap();
+            assert_eq!(client.send(request).await.unwrap().status(), 429);
+            assert_eq!(sent.swap(0, Ordering::Relaxed) > 1, repeated, "{method}");
+        }
+    }
 }

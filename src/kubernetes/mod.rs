@@ -7,6 +7,7 @@ mod health;
 mod intern;
 mod json;
 mod kinds;
+mod kubeconfig;
 mod labels;
 pub(crate) mod leader;
 pub(crate) mod manifests;

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use fleetnode_core::demand::FleetRef;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::shorten;
 use crate::executor::{Action, ActionKind};
 use crate::kubernetes::store::{ApiError, Store, call};
+use crate::service::Engine;
 
 /// The API server's limit on an Event's note.
 const NOTE_BYTES: usize = 1024;
@@ -22,7 +22,7 @@ const REMEMBERED: usize = 256;
 pub(crate) fn publish_events(
     client: kube::Client,
     home: &Store,
-    mut actions: Receiver<Action>,
+    engine: &Engine,
 ) -> impl Future<Output = ()> + use<> {
     let home = ObjectReference {
         api_version: Some("v1".to_owned()),
@@ -31,7 +31,8 @@ pub(crate) fn publish_events(
         name: Some(format!("{}-groups", home.name)),
         ..Default::default()
     };
-    let mut events = Events { client, home, recorders: HashMap::new(), complaint: None };
+    let (mut actions, engine) = (engine.actions(), engine.clone());
+    let mut events = Events { client, engine, home, recorders: HashMap::new(), complaint: None };
     async move {
         loop {
             match actions.recv().await {
@@ -46,6 +47,7 @@ pub(crate) fn publish_events(
 }
 
 struct Events {
+    engine: Engine,
     client: kube::Client,
     home: ObjectReference,
     /// One for each message: a recorder merges Events by reason alone, and keeps the first note.
@@ -72,6 +74,9 @@ impl Events {
             objects.push(self.home.clone());
         }
         for object in &objects {
+            if !self.engine.writes() {
+                return;
+            }
             let doing = || "publish an Event".to_owned();
             let failure = call(doing, recorder.publish(&event, object)).await.err();
             if let Some(error) = &failure

@@ -16,7 +16,7 @@ pub(crate) struct ServeFlags {
     #[arg(long, env = "FLEETNODE_GRPC_ADDRESS", default_value = "127.0.0.1:8086")]
     #[arg(value_name = "IP:PORT", value_parser = listen_address)]
     pub(super) grpc_address: SocketAddr,
-    /// Where /healthz, /readyz, /metrics and /plan are served
+    /// Where /healthz, /readyz and /metrics are served, and /plan to callers on loopback
     #[arg(long, env = "FLEETNODE_HTTP_ADDRESS", default_value = "127.0.0.1:8087")]
     #[arg(value_name = "IP:PORT", value_parser = listen_address)]
     pub(super) http_address: SocketAddr,
@@ -32,13 +32,13 @@ pub(crate) struct ServeFlags {
     /// Allow gRPC without TLS off loopback: whoever reaches the port can add and remove nodes
     #[arg(long, env = "FLEETNODE_INSECURE", value_parser = BoolishValueParser::new())]
     insecure: bool,
-    /// Elect one replica on a Lease; only that one writes, and the others forward gRPC to it
+    /// Require an address at which other replicas reach this one; a run that writes always holds the Lease
     #[arg(long, env = "FLEETNODE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
-    pub(crate) leader_elect: bool,
+    leader_elect: bool,
     /// How long the other replicas wait for a leader that has gone silent
     #[arg(long, env = "FLEETNODE_LEASE_DURATION", default_value = "15s")]
     #[arg(value_name = "DURATION", value_parser = lease_duration)]
-    pub(super) lease_duration: Duration,
+    pub(crate) lease_duration: Duration,
     /// The IP at which other replicas reach this one [default: that of --grpc-address]
     #[arg(long, env = "FLEETNODE_ADVERTISE_IP", value_name = "IP")]
     advertise_ip: Option<IpAddr>,
@@ -61,15 +61,15 @@ impl ServeFlags {
         }
     }
 
-    /// The IP to which a standby forwards calls while this replica leads.
-    pub(super) fn advertised_ip(&self) -> Result<IpAddr, Failure> {
+    /// The IP to which a standby forwards calls while this replica leads, if one is known.
+    pub(super) fn advertised_ip(&self) -> Result<Option<IpAddr>, Failure> {
         let ip = self.advertise_ip.unwrap_or(self.grpc_address.ip());
         if self.leader_elect && ip.is_unspecified() {
             return Err(Failure::Input(format!(
                 "other replicas cannot reach a leader at {ip}; set --advertise-ip to the pod's IP"
             )));
         }
-        Ok(ip)
+        Ok(Some(ip).filter(|ip| !ip.is_unspecified()))
     }
 }
 
@@ -131,7 +131,8 @@ mod tests {
 
     #[test]
     fn a_leader_needs_an_address_that_others_can_reach() {
-        let ip = |line| parse(line).unwrap().advertised_ip().map(|ip| ip.to_string());
+        let ip = |line| parse(line).unwrap().advertised_ip().map(|ip| ip.unwrap().to_string());
+        assert_eq!(parse("--grpc-address :1").unwrap().advertised_ip(), Ok(None));
         assert_eq!(ip("--leader-elect").unwrap(), "127.0.0.1");
         assert!(ip("--leader-elect --grpc-address :1").is_err());
         assert_eq!(

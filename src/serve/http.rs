@@ -1,49 +1,113 @@
-//! `/healthz`, `/readyz`, `/metrics` and `/plan`.
+//! `/healthz`, `/readyz` and `/metrics` for everyone, and `/plan` for callers on loopback.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, HOST};
+use http::uri::Authority;
 
-use super::metrics::Metrics;
-use crate::service::Engine;
+use super::Status;
+use super::listener::Loopback;
 
 const STARTING: (StatusCode, &str) = (
     StatusCode::SERVICE_UNAVAILABLE,
     "starting: the cluster and the groups have not been read yet\n",
 );
+const LOOPBACK_ONLY: (StatusCode, &str) = (
+    StatusCode::FORBIDDEN,
+    "this is served on loopback only; use kubectl port-forward, and ask localhost\n",
+);
 
-pub(super) fn router(engine: Engine, metrics: Arc<Metrics>) -> Router {
+pub(super) fn router(status: Arc<Status>) -> Router {
+    let private = Router::new().route("/plan", get(plan)).route_layer(from_fn(loopback_only));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
-        .route("/plan", get(plan))
-        .with_state(engine)
-        .route("/metrics", get(scrape).with_state(metrics))
+        .route("/metrics", get(scrape))
+        .merge(private)
+        .with_state(status)
         .fallback((StatusCode::NOT_FOUND, "try /healthz, /readyz, /metrics or /plan\n"))
 }
 
-/// It stays ready through an outage of AWS or the API server, since it still answers from memory.
-async fn ready(State(engine): State<Engine>) -> (StatusCode, &'static str) {
-    engine.outlook().map_or(STARTING, |_| (StatusCode::OK, "ok\n"))
+/// The host must be local too, or a web page could reach a port-forward by DNS rebinding, and a
+/// sidecar proxy would pass other pods' requests off as local.
+async fn loopback_only(request: Request, next: Next) -> Response {
+    let header = request.headers().get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
+    let host = request.uri().authority().or(header.as_ref()).map_or("", Authority::host);
+    let local = host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    if local && matches!(request.extensions().get(), Some(Loopback(true))) {
+        return next.run(request).await;
+    }
+    LOOPBACK_ONLY.into_response()
 }
 
-async fn plan(State(engine): State<Engine>) -> Response {
-    let Some(plan) = engine.report() else { return STARTING.into_response() };
+/// It stays ready through an outage of AWS or the API server, since it still answers from memory.
+async fn ready(State(status): State<Arc<Status>>) -> (StatusCode, &'static str) {
+    if status.is_ready() { (StatusCode::OK, "ok\n") } else { STARTING }
+}
+
+async fn plan(State(status): State<Arc<Status>>) -> Response {
+    let plan = status.engine.get().and_then(|engine| engine.report());
+    let Some(plan) = plan else { return STARTING.into_response() };
     text("application/json", serde_json::to_string_pretty(&plan).map(|json| json + "\n"))
 }
 
-async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
-    text("application/openmetrics-text; version=1.0.0; charset=utf-8", metrics.encode())
+async fn scrape(State(status): State<Arc<Status>>) -> Response {
+    let metrics = status.metrics.encode(status.engine.get(), status.leadership.is_leader());
+    text("application/openmetrics-text; version=1.0.0; charset=utf-8", metrics)
 }
 
 fn text(media: &'static str, body: Result<String, impl ToString>) -> Response {
     match body {
         Ok(body) => ([(CONTENT_TYPE, media)], body).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    async fn code(peer: &str, local: &str, host: &str, path: &str) -> u16 {
+        let from = Loopback::between(peer.parse().unwrap(), local.parse().unwrap());
+        let request = http::Request::get(path).header(HOST, host).extension(from);
+        let router = router(Status::new(Default::default()));
+        router.oneshot(request.body(Body::empty()).unwrap()).await.unwrap().status().as_u16()
+    }
+
+    #[tokio::test]
+    async fn the_plan_is_for_loopback_and_the_probes_for_all() {
+        for (ip, host) in
+            [("127.0.0.1", "localhost:8087"), ("::1", "[::1]:1"), ("::ffff:127.0.0.1", "127.0.0.1")]
+        {
+            assert_eq!(code(ip, ip, host, "/plan").await, 503, "let through to a starting service");
+        }
+        for (peer, local, host) in [
+            ("192.0.2.9", "192.0.2.1", "localhost:8087"),
+            // Istio's sidecar.
+            ("127.0.0.6", "192.0.2.1", "localhost:8087"),
+            ("127.0.0.1", "127.0.0.1", "fleetnode.fleetnode.svc:8087"),
+            ("127.0.0.1", "127.0.0.1", "localhost.example.test"),
+        ] {
+            for (path, want) in
+                [("/plan", 403), ("/healthz", 200), ("/readyz", 503), ("/metrics", 200)]
+            {
+                assert_eq!(
+                    code(peer, local, host, path).await,
+                    want,
+                    "{path} from {peer} as {host}"
+                );
+            }
+        }
     }
 }

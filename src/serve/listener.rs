@@ -1,10 +1,11 @@
 //! Accepts HTTP/1 and HTTP/2 connections, with or without TLS.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
+use axum::middleware::AddExtension;
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
@@ -13,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tower::Layer;
 
 use super::Tls;
 use crate::failure::Failure;
@@ -23,6 +25,16 @@ const GREETING: Duration = Duration::from_secs(10);
 const DRAIN: Duration = Duration::from_secs(5);
 /// How often an HTTP/2 peer is asked whether it is still there.
 const PING: Duration = Duration::from_secs(60);
+
+/// On each request: whether both ends of its connection are on loopback.
+#[derive(Clone, Copy)]
+pub(super) struct Loopback(pub(super) bool);
+
+impl Loopback {
+    pub(super) fn between(peer: IpAddr, local: IpAddr) -> Self {
+        Self([peer, local].iter().all(|ip| ip.to_canonical().is_loopback()))
+    }
+}
 
 /// A bound port.
 pub(crate) struct Listener {
@@ -77,6 +89,8 @@ async fn greet(
     if !matches!(spoke, Some(Ok(Ok(1)))) {
         return;
     }
+    let Ok(local) = stream.local_addr() else { return };
+    let router = Extension(Loopback::between(peer.ip(), local.ip())).layer(router);
     let Some(tls) = tls else { return converse(stream, router, stop).await };
     match timeout(GREETING, tls.accept(stream)).await {
         Ok(Ok(stream)) => converse(stream, router, stop).await,
@@ -87,7 +101,7 @@ async fn greet(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
+    router: AddExtension<Router, Loopback>,
     stop: CancellationToken,
 ) {
     let mut builder = auto::Builder::new(TokioExecutor::new());

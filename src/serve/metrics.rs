@@ -15,7 +15,6 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::Leadership;
 use crate::executor::Outlook;
 use crate::service::Engine;
 
@@ -35,8 +34,6 @@ const GROUP_GAUGES: [GroupGauge; 7] = [
 ];
 
 pub(super) struct Metrics {
-    engine: Engine,
-    leadership: Leadership,
     /// What is counted as it happens.
     counted: Registry,
     plan_time: Histogram,
@@ -45,7 +42,7 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(engine: Engine, leadership: Leadership) -> Self {
+    pub(super) fn new() -> Self {
         let mut counted = Registry::with_prefix("fleetnode");
         let plan_time = Histogram::new(exponential_buckets(0.0005, 2.0, 14));
         let (actions, grpc_requests) = (Family::default(), Family::default());
@@ -54,7 +51,7 @@ impl Metrics {
         counted.register("plan_duration_seconds", "Time to make a plan", plan_time.clone());
         counted.register("actions", "Changes to groups, and failed ones", actions.clone());
         counted.register("grpc_requests", "Calls from cluster-autoscaler", grpc_requests.clone());
-        Self { engine, leadership, counted, plan_time, actions, grpc_requests }
+        Self { counted, plan_time, actions, grpc_requests }
     }
 
     pub(super) fn count_call(&self, method: &'static str, code: &'static str) {
@@ -62,8 +59,8 @@ impl Metrics {
     }
 
     /// Counts plans and actions for as long as it is polled.
-    pub(super) async fn follow(&self) {
-        let (mut outlooks, mut actions) = (self.engine.outlooks(), self.engine.actions());
+    pub(super) async fn follow(&self, engine: &Engine) {
+        let (mut outlooks, mut actions) = (engine.outlooks(), engine.actions());
         outlooks.mark_changed();
         loop {
             tokio::select! {
@@ -85,15 +82,21 @@ impl Metrics {
         }
     }
 
-    pub(super) fn encode(&self) -> Result<String, fmt::Error> {
+    pub(super) fn encode(
+        &self,
+        engine: Option<&Engine>,
+        leads: bool,
+    ) -> Result<String, fmt::Error> {
         let mut now = Scrape(Registry::with_prefix("fleetnode"));
-        let outlook = self.engine.outlook();
-        now.gauge("leader", "Whether this replica may write", self.leadership.is_leader());
+        let outlook = engine.and_then(Engine::outlook);
+        now.gauge("leader", "Whether this replica may write", leads);
         now.gauge("ready", "Whether the first plan has been made", outlook.is_some());
-        now.cloud(&self.engine.cloud().stats());
-        if let Some(outlook) = outlook {
+        if let Some(engine) = engine {
+            now.cloud(&engine.cloud().stats());
+        }
+        if let Some((engine, outlook)) = engine.zip(outlook) {
             now.plan(&outlook);
-            now.groups(&outlook, &self.engine);
+            now.groups(&outlook, engine);
             now.fleets(&outlook);
         }
         let mut text = String::new();

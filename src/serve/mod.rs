@@ -9,39 +9,42 @@ mod metrics;
 mod tls;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use crate::kubernetes::leader::{Election, Leadership};
 pub(crate) use events::publish_events;
 pub(crate) use flags::{ServeFlags, listen_address};
 pub(crate) use listener::Listener;
 pub(crate) use tls::Tls;
 
 use crate::failure::Failure;
+use crate::kubernetes::leader::Leadership;
 use crate::service::Engine;
 use metrics::Metrics;
 
 /// The service's ports, bound and not yet served.
-pub(crate) struct Servers {
-    http: Listener,
-    grpc: Option<Listener>,
-    ballot: Ballot,
+pub(crate) struct Ports {
+    pub(crate) http: Listener,
+    pub(crate) grpc: Option<Listener>,
+    /// Where other replicas reach the gRPC port.
+    pub(crate) advertised: Option<SocketAddr>,
 }
 
-/// What this replica puts in the Lease.
-#[derive(Clone, Copy)]
-pub(crate) struct Ballot {
-    duration: Duration,
-    address: Option<SocketAddr>,
+/// What the ports tell of the service. HTTP answers before there is an engine, so that a pod that
+/// waits for AWS or the API server is unready, and is not restarted.
+pub(crate) struct Status {
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
+    engine: OnceLock<Engine>,
+    ready: AtomicBool,
 }
 
 impl ServeFlags {
     /// Checks the flags, reads the certificates and binds the ports, so that a mistake shows at once.
-    pub(crate) async fn bind(&self, with_grpc: bool) -> Result<Servers, Failure> {
-        let (mut grpc, mut address) = (None, None);
+    pub(crate) async fn bind(&self, with_grpc: bool) -> Result<Ports, Failure> {
+        let (mut grpc, mut advertised) = (None, None);
         if with_grpc {
             let tls = match self.tls_files()? {
                 Some([cert, key, client_ca]) => Some(Tls::load(cert, key, Some(client_ca)).await?),
@@ -49,52 +52,49 @@ impl ServeFlags {
             };
             let ip = self.advertised_ip()?;
             let listener = Listener::bind("--grpc-address", self.grpc_address, tls).await?;
-            address = Some(SocketAddr::new(ip, listener.address.port()));
+            advertised = ip.map(|ip| SocketAddr::new(ip, listener.address.port()));
             grpc = Some(listener);
         }
         let http = Listener::bind("--http-address", self.http_address, None).await?;
-        Ok(Servers { http, grpc, ballot: Ballot { duration: self.lease_duration, address } })
+        Ok(Ports { http, grpc, advertised })
     }
 }
 
-impl Servers {
-    /// For an election that starts once the servers run.
-    pub(crate) fn ballot(&self) -> Ballot {
-        self.ballot
+impl Status {
+    pub(crate) fn new(leadership: Leadership) -> Arc<Self> {
+        let (engine, ready) = Default::default();
+        Arc::new(Self { leadership, metrics: Arc::new(Metrics::new()), engine, ready })
     }
 
-    /// Serves until `stop`, then lets calls under way finish.
-    pub(crate) async fn serve(
-        self,
+    pub(crate) fn set_ready(&self) {
+        self.ready.store(true, Ordering::Release);
+    }
+
+    fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Acquire)
+    }
+
+    /// Serves probes, metrics and the plan until `stop`.
+    pub(crate) async fn serve_http(self: Arc<Self>, port: Listener, stop: CancellationToken) {
+        tracing::info!("serving HTTP on {}", port.address);
+        port.serve(http::router(self), stop).await;
+    }
+
+    /// Shows the engine over HTTP, and over gRPC if there is a port for that, until `stop`.
+    pub(crate) async fn serve_engine(
+        self: Arc<Self>,
         engine: Engine,
-        leadership: Leadership,
+        grpc: Option<Listener>,
         stop: CancellationToken,
     ) {
-        let metrics = Arc::new(Metrics::new(engine.clone(), leadership.clone()));
-        tracing::info!("serving HTTP on {}", self.http.address);
-        let http = self.http.serve(http::router(engine.clone(), metrics.clone()), stop.clone());
+        let engine = self.engine.get_or_init(|| engine);
         let grpc = async {
-            if let Some(listener) = self.grpc {
-                grpc::serve(listener, engine, leadership, metrics.clone(), &stop).await;
+            if let Some(port) = grpc {
+                let (leadership, metrics) = (self.leadership.clone(), self.metrics.clone());
+                grpc::serve(port, engine.clone(), leadership, metrics, stop.clone()).await;
             }
         };
-        tokio::join!(http, grpc, stop.run_until_cancelled(metrics.follow()));
-    }
-}
-
-impl Ballot {
-    /// Stands for the Lease `namespace/name`, unless `leadership` needs no election.
-    pub(crate) fn elect(
-        self,
-        leadership: &Leadership,
-        client: &kube::Client,
-        namespace: &str,
-        name: &str,
-    ) -> Election {
-        let Self { duration, address } = self;
-        let leases = kube::Api::namespaced(client.clone(), namespace);
-        crate::kubernetes::leader::Candidacy { leases, name: name.to_owned(), duration, address }
-            .start(leadership)
+        tokio::join!(grpc, stop.run_until_cancelled(self.metrics.follow(engine)));
     }
 }
 

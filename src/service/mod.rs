@@ -43,6 +43,11 @@ impl Engine {
         self.executor.cloud()
     }
 
+    /// Whether this process may write now.
+    pub(crate) fn writes(&self) -> bool {
+        self.executor.writes()
+    }
+
     /// The latest plan with what it was made from; `None` until the service is ready.
     pub(crate) fn outlook(&self) -> Option<Arc<Outlook>> {
         self.outlooks.borrow().clone()

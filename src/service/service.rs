@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use fleetnode_core::time::elapsed;
 use jiff::Timestamp;
-use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +13,7 @@ use super::freeze::Freeze;
 use super::{Engine, Outlook, Planning, Tuning, saved};
 use crate::failure::Failure;
 use crate::kubernetes::Watches;
+use crate::kubernetes::leader::Leadership;
 use crate::kubernetes::store::Store;
 use crate::output::plain;
 
@@ -31,15 +31,14 @@ pub(crate) struct Service {
     pub(crate) watches: Watches,
     pub(crate) store: Store,
     pub(crate) tuning: Tuning,
-    /// Changes when this process gains or loses leadership.
-    pub(crate) leadership: watch::Receiver<bool>,
+    pub(crate) leadership: Leadership,
 }
 
 impl Service {
     /// Runs until `stop`, and returns once the changes that it began are done.
-    pub(crate) async fn run(mut self, stop: CancellationToken) -> Result<(), Failure> {
+    pub(crate) async fn run(self, stop: CancellationToken) -> Result<(), Failure> {
         let mut planning = Planning::new(self.tuning.clone());
-        self.leadership.mark_unchanged();
+        let (mut terms, mut term) = (self.leadership.terms(), self.leadership.term());
         let start = async {
             let restore = saved::restore(&self.store, &mut planning);
             tokio::join!(self.watches.loaded(), restore, self.engine.executor.take_over())
@@ -54,6 +53,14 @@ impl Service {
         let mut freeze = Freeze::default();
         let mut changes = self.watches.changes();
         while !stop.is_cancelled() {
+            // Another replica may have written since the last term, so each starts as a process does.
+            terms.mark_unchanged();
+            let current = self.leadership.term();
+            if std::mem::replace(&mut term, current) != current {
+                planning.unsettle();
+                let adopt = saved::adopt_boot_times(&self.store, &mut planning);
+                tokio::join!(self.engine.executor.take_over(), adopt);
+            }
             changes.mark_unchanged();
             let (cloud, started) = (self.engine.cloud().clone(), Instant::now());
             let seen = cloud.version();
@@ -67,11 +74,7 @@ impl Service {
                     Ok(()) = changes.changed() => {}
                     () = cloud.changed(seen) => {}
                     () = sleep_until(wake) => {}
-                    Ok(()) = self.leadership.changed() => {
-                        planning.unsettle();
-                        let adopt = saved::adopt_boot_times(&self.store, &mut planning);
-                        tokio::join!(self.engine.executor.take_over(), adopt);
-                    }
+                    Ok(()) = terms.changed() => {}
                     () = tokio::time::sleep_until(saving.due) => {
                         restored = restored || saved::restore(&self.store, &mut planning).await;
                         saving.start(&planning, restored && self.engine.executor.writes()).await;

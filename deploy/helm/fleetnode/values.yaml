@@ -13,7 +13,7 @@ image:
 
 # plugin, alongside or standalone.
 mode: plugin
-# One replica plans and logs with read-only RBAC, and an uninstall releases nothing.
+# One replica plans and logs with read-only RBAC. Upgrading a live installation to this releases it.
 dryRun: false
 
 groups:
@@ -57,7 +57,7 @@ fleetScalers:
 
 # For gRPC in plugin mode, and for the webhook.
 tls:
-  # helm: made at install and kept by upgrades. It needs a live cluster, so not Argo CD or `helm template`.
+  # helm: made only when missing: by Helm, or by a Job where the chart is rendered with no cluster (Argo CD).
   # cert-manager: issued and renewed by cert-manager.
   # secret: from `secretName`.
   source: helm
@@ -91,7 +91,7 @@ rbac:
 
 networkPolicy:
   enabled: true
-  # NetworkPolicy peers that may read /metrics and /plan. Default: all.
+  # NetworkPolicy peers that may read /metrics and the probes. Default: all.
   httpFrom: []
   # NetworkPolicy egress rules. Default: egress is not restricted.
   egress: []
@@ -110,7 +110,7 @@ monitoring:
   dashboardNamespace: ""
 
 uninstall:
-  # Stop the service and run `fleetnode release` before anything is deleted.
+  # Stop the service and run `fleetnode release` before an uninstall, or an upgrade to dryRun.
   release: true
 
 # NAME. Default: the release's name, with -fleetnode after it unless it has that word.

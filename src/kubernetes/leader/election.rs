@@ -12,33 +12,66 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Api, PostParams, ResourceExt};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Leadership;
+use super::identity::Identity;
+use super::{Deadline, Leadership};
+use crate::failure::Failure;
 use crate::kubernetes::store::{ApiError, call};
 
 /// The annotation with the holder's gRPC address.
 const ADDRESS: &str = "fleetnode.dev/grpc-address";
 const RETRY: Duration = Duration::from_secs(1);
+/// The duration of a Lease that a command takes.
+const COMMAND_LEASE: Duration = Duration::from_secs(15);
 
 /// A running election. Dropping it resigns too, without waiting.
-pub(crate) struct Election(Option<(DropGuard, JoinHandle<()>)>);
+pub(crate) struct Election(DropGuard, JoinHandle<()>);
 
 impl Election {
     /// Stops leading and frees the Lease, so that a standby takes over at once.
     pub(crate) async fn resign(self) {
-        if let Some((running, task)) = self.0 {
-            drop(running);
-            let _ = task.await;
-        }
+        drop(self.0);
+        let _ = self.1.await;
     }
 }
 
+/// Takes the Lease for a command that must not run beside the service. It waits out a holder that
+/// has gone silent, and refuses one that renews.
+pub(crate) async fn take(
+    client: &kube::Client,
+    namespace: &str,
+    name: &str,
+) -> Result<(Leadership, Election), Failure> {
+    let leases = Api::namespaced(client.clone(), namespace);
+    let candidate =
+        Candidate { leases, name: name.to_owned(), duration: COMMAND_LEASE, address: None };
+    let leadership = Leadership::default();
+    let mut elector = Elector::new(candidate, &leadership);
+    let failed = |error: ApiError| Failure::Failed(error.message);
+    elector.step().await.map_err(failed)?;
+    let renewed = |elector: &Elector| elector.seen.as_ref().and_then(|lease| lease.spec.clone());
+    let first = renewed(&elector);
+    while !leadership.is_leader() {
+        let other = elector.seen.as_ref().map_or("", holder);
+        if renewed(&elector) != first && !other.is_empty() && !elector.holds() {
+            return Err(Failure::Failed(format!(
+                "fleetnode is running: {other} holds the Lease {namespace}/{name}; \
+                 stop it first, or pass --stop-deployment"
+            )));
+        }
+        sleep(RETRY / 4).await;
+        elector.step().await.map_err(failed)?;
+    }
+    Ok((leadership, elector.start()))
+}
+
 /// What a replica stands for election with.
-pub(crate) struct Candidacy {
+pub(crate) struct Candidate {
     pub(crate) leases: Api<Lease>,
     pub(crate) name: String,
     pub(crate) duration: Duration,
@@ -46,30 +79,15 @@ pub(crate) struct Candidacy {
     pub(crate) address: Option<SocketAddr>,
 }
 
-impl Candidacy {
+impl Candidate {
     pub(crate) fn start(self, leadership: &Leadership) -> Election {
-        if !leadership.0.elected {
-            return Election(None);
-        }
-        // A restarted container keeps its host name, but not its predecessor's rights.
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "fleetnode".to_owned());
-        let identity = format!("{host}_{}", uuid::Uuid::new_v4());
-        let elector = Elector {
-            candidacy: self,
-            identity,
-            leadership: leadership.clone(),
-            seen: None,
-            taken_until: Instant::now(),
-            complaint: None,
-        };
-        let stop = CancellationToken::new();
-        Election(Some((stop.clone().drop_guard(), tokio::spawn(elector.run(stop)))))
+        Elector::new(self, leadership).start()
     }
 }
 
 struct Elector {
-    candidacy: Candidacy,
-    identity: String,
+    candidate: Candidate,
+    identity: Identity,
     leadership: Leadership,
     /// The Lease as last read or written.
     seen: Option<Lease>,
@@ -79,18 +97,38 @@ struct Elector {
 }
 
 impl Elector {
+    fn new(candidate: Candidate, leadership: &Leadership) -> Self {
+        Self {
+            candidate,
+            identity: Identity::new(),
+            leadership: leadership.clone(),
+            seen: None,
+            taken_until: Instant::now(),
+            complaint: None,
+        }
+    }
+
+    fn start(self) -> Election {
+        let stop = CancellationToken::new();
+        Election(stop.clone().drop_guard(), tokio::spawn(self.run(stop)))
+    }
+
     async fn run(mut self, stop: CancellationToken) {
         let leadership = self.leadership.clone();
         // Beside the campaign, which may be waiting for the API server when the time runs out.
         let lapses = async {
-            let mut leading = leadership.changes();
-            while leading.wait_for(|leading| *leading).await.is_ok() {
-                sleep_until(leadership.until().unwrap_or_else(Instant::now)).await;
+            let mut terms = leadership.terms();
+            while let Ok(Some(term)) = terms.wait_for(Option::is_some).await.map(|term| *term) {
+                tracing::info!("this replica now leads");
+                while let Some(left) = leadership.remaining(term) {
+                    let _ = tokio::time::timeout(left, terms.changed()).await;
+                }
+                tracing::info!("this replica no longer leads");
                 leadership.announce();
             }
         };
         stop.run_until_cancelled(futures::future::join(self.campaign(), lapses)).await;
-        leadership.set(None, leadership.other());
+        leadership.follow(leadership.other());
         if let Err(error) = self.release().await {
             tracing::warn!("{error}; a standby takes over once the Lease has expired");
         }
@@ -121,23 +159,25 @@ impl Elector {
         }
     }
 
-    /// Ticks when another replica changes the Lease. It only hastens the next look, so a watch
+    /// Ticks when another changes or deletes the Lease. It only hastens the next look, so a watch
     /// that lags or fails cannot mislead.
     fn news(&self) -> impl Stream<Item = ()> + use<> {
-        let Candidacy { leases, name, .. } = &self.candidacy;
-        let identity = self.identity.clone();
+        let Candidate { leases, name, .. } = &self.candidate;
+        let identity = self.identity.name.clone();
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        watcher(leases.clone(), config).default_backoff().applied_objects().filter_map(
-            move |lease| {
-                let foreign = lease.is_ok_and(|lease| holder(&lease) != identity);
-                std::future::ready(foreign.then_some(()))
-            },
-        )
+        watcher(leases.clone(), config).default_backoff().filter_map(move |event| {
+            let foreign = match event {
+                Ok(Event::Apply(lease) | Event::InitApply(lease)) => holder(&lease) != identity,
+                Ok(Event::Delete(_)) => true,
+                _ => false,
+            };
+            std::future::ready(foreign.then_some(()))
+        })
     }
 
     /// Renews the Lease, or takes it if it is free. Gives the time of the next step.
     async fn step(&mut self) -> Result<Instant, ApiError> {
-        let renewal = self.candidacy.duration / 5;
+        let renewal = self.candidate.duration / 5;
         if self.holds() && self.claim().await? {
             return Ok(Instant::now() + renewal);
         }
@@ -153,19 +193,21 @@ impl Elector {
     }
 
     fn holds(&self) -> bool {
-        self.seen.as_ref().is_some_and(|lease| holder(lease) == self.identity)
+        self.seen.as_ref().is_some_and(|lease| holder(lease) == self.identity.name)
     }
 
     async fn look(&mut self) -> Result<(), ApiError> {
-        let Candidacy { leases, name, duration, .. } = &self.candidacy;
+        let Candidate { leases, name, duration, .. } = &self.candidate;
         let lease = call(|| format!("read the Lease {name}"), leases.get_opt(name)).await?;
         // The holder of a deleted Lease may have renewed it just before, and still leads.
         match lease.as_ref().or(self.seen.as_ref()) {
             None => {}
-            Some(latest) if holder(latest) == self.identity => self.taken_until = Instant::now(),
-            Some(latest) if holder(latest).is_empty() => {
+            Some(latest) if holder(latest) == self.identity.name => {
+                self.taken_until = Instant::now()
+            }
+            Some(latest) if holder(latest).is_empty() || self.identity.outlived(holder(latest)) => {
                 self.taken_until = Instant::now();
-                self.leadership.set(None, None);
+                self.leadership.follow(None);
             }
             Some(latest) => {
                 let [now, before] =
@@ -175,7 +217,7 @@ impl Elector {
                         Instant::now() + stated_duration(latest).unwrap_or(*duration);
                 }
                 let address = latest.annotations().get(ADDRESS).and_then(|text| text.parse().ok());
-                self.leadership.set(None, address.filter(|_| address != self.candidacy.address));
+                self.leadership.follow(address.filter(|_| address != self.candidate.address));
             }
         }
         self.seen = lease;
@@ -184,16 +226,17 @@ impl Elector {
 
     /// Writes this replica's name over the Lease as last seen. False if it has changed since.
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let Candidacy { name, duration, address, .. } = &self.candidacy;
-        let (sent, now) = (Instant::now(), MicroTime(Timestamp::now()));
-        let until = sent + *duration * 2 / 3;
+        let Candidate { name, duration, address, .. } = &self.candidate;
+        let (until, now) = (Deadline::after(*duration * 2 / 3), MicroTime(Timestamp::now()));
         let mut lease = self.seen.clone().unwrap_or_default();
         lease.metadata.name = Some(name.clone());
         lease.annotations_mut().remove(ADDRESS);
         lease.annotations_mut().extend(address.map(|at| (ADDRESS.to_owned(), at.to_string())));
         let spec = lease.spec.get_or_insert_default();
         if !self.holds() {
-            spec.holder_identity = Some(self.identity.clone());
+            // Another may have held a Lease that was deleted.
+            self.leadership.follow(None);
+            spec.holder_identity = Some(self.identity.name.clone());
             spec.acquire_time = Some(now.clone());
             spec.lease_transitions =
                 Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
@@ -202,7 +245,7 @@ impl Elector {
         spec.lease_duration_seconds = i32::try_from(duration.as_secs()).ok();
         let written = self.write(&lease).await?;
         if written {
-            self.leadership.set(Some(until), None);
+            self.leadership.lead(until);
         }
         Ok(written)
     }
@@ -223,7 +266,7 @@ impl Elector {
 
     /// False if another write came first.
     async fn write(&mut self, lease: &Lease) -> Result<bool, ApiError> {
-        let Candidacy { leases, name, .. } = &self.candidacy;
+        let Candidate { leases, name, .. } = &self.candidate;
         let (params, exists) = (PostParams::default(), self.seen.is_some());
         let request = async {
             let written = match exists {

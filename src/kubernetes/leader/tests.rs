@@ -50,7 +50,7 @@ fn answer(stored: &Stored, method: &Method, body: &[u8]) -> (u16, Value) {
     (200, lease.insert(sent).clone())
 }
 
-fn replica(stored: &Stored, port: u16) -> Replica {
+fn client(stored: &Stored) -> (kube::Client, Arc<Mutex<Network>>) {
     let network = Arc::new(Mutex::new(Network::Up));
     let (stored, state) = (stored.clone(), network.clone());
     let service = tower::service_fn(move |request: Request<Body>| {
@@ -68,14 +68,19 @@ fn replica(stored: &Stored, port: u16) -> Replica {
             Ok::<_, Infallible>(Response::builder().status(status).body(body).unwrap())
         }
     });
-    let leadership = Leadership::new(true);
-    let candidacy = Candidacy {
-        leases: kube::Api::default_namespaced(kube::Client::new(service, "default")),
+    (kube::Client::new(service, "default"), network)
+}
+
+fn replica(stored: &Stored, port: u16) -> Replica {
+    let (client, network) = client(stored);
+    let leadership = Leadership::default();
+    let candidate = Candidate {
+        leases: kube::Api::default_namespaced(client),
         name: "fleetnode".to_owned(),
         duration: LEASE,
         address: Some(([127, 0, 0, 1], port).into()),
     };
-    Replica { election: candidacy.start(&leadership), leadership, network }
+    Replica { election: candidate.start(&leadership), leadership, network }
 }
 
 async fn leader_and_standby(stored: &Stored) -> (Replica, Replica) {
@@ -93,10 +98,10 @@ async fn a_leader_that_is_cut_off_stops_well_before_another_starts() {
     let (leader, standby) = leader_and_standby(&Stored::default()).await;
     *leader.network.lock() = Network::Down;
     let cut = Instant::now();
-    leader.leadership.changes().wait_for(|leads| !leads).await.unwrap();
+    leader.leadership.terms().wait_for(Option::is_none).await.unwrap();
     let stopped = cut.elapsed();
     assert!(stopped <= LEASE * 2 / 3 && !leader.leadership.is_leader());
-    standby.leadership.changes().wait_for(|leads| *leads).await.unwrap();
+    standby.leadership.terms().wait_for(Option::is_some).await.unwrap();
     assert!(cut.elapsed() >= stopped + LEASE / 3);
 }
 
@@ -143,4 +148,44 @@ async fn a_deleted_lease_is_made_again_by_its_holder() {
         sleep(LEASE * 2 + TICK * 7).await;
         assert!(leader.leadership.is_leader() && !standby.leadership.is_leader());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_term_lasts_through_renewals_and_never_comes_back() {
+    let leader = replica(&Stored::default(), 1);
+    sleep(TICK).await;
+    let first = leader.leadership.term().unwrap();
+    sleep(LEASE * 4).await;
+    assert_eq!(leader.leadership.term(), Some(first));
+
+    // A suspension: the time passes, and no task runs meanwhile.
+    tokio::time::advance(LEASE).await;
+    assert_eq!(leader.leadership.remaining(first), None);
+    sleep(LEASE).await;
+    assert!(leader.leadership.term() > Some(first));
+    assert_eq!(*leader.leadership.terms().borrow(), leader.leadership.term());
+    assert_eq!(leader.leadership.remaining(first), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_term_ends_by_the_wall_clock_when_the_monotonic_one_stood_still() {
+    let leadership = Leadership::sole();
+    leadership.lead(Deadline(Instant::now() + LEASE, SystemTime::now() - TICK));
+    assert_eq!(leadership.term(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_refuses_a_live_holder_and_waits_out_a_silent_one() {
+    let stored = Stored::default();
+    let leader = replica(&stored, 1);
+    sleep(TICK).await;
+    let (client, _) = client(&stored);
+    let refusal = take(&client, "default", "fleetnode").await.err().unwrap();
+    assert!(refusal.to_string().starts_with("fleetnode is running"), "{refusal}");
+
+    *leader.network.lock() = Network::Down;
+    let (leadership, _election) = take(&client, "default", "fleetnode").await.unwrap();
+    assert!(leadership.is_leader() && !leader.leadership.is_leader());
+    sleep(LEASE * 2).await;
+    assert!(leadership.is_leader());
 }

@@ -22,7 +22,8 @@ use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
 use super::{WRITES, method};
-use crate::serve::{Leadership, Tls};
+use crate::kubernetes::leader::Leadership;
+use crate::serve::Tls;
 
 /// Marks a forwarded call, which is never forwarded again.
 const FORWARDED: &str = "fleetnode-forwarded";

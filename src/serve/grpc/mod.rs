@@ -24,8 +24,9 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+use super::Listener;
 use super::metrics::Metrics;
-use super::{Leadership, Listener};
+use crate::kubernetes::leader::Leadership;
 use crate::service::Engine;
 use forward::Forwarder;
 use proto::cloud_provider_server::{CloudProviderServer, SERVICE_NAME};
@@ -55,7 +56,7 @@ pub(super) async fn serve(
     engine: Engine,
     leadership: Leadership,
     metrics: Arc<Metrics>,
-    stop: &CancellationToken,
+    stop: CancellationToken,
 ) {
     let security = if listener.tls.is_some() { "mutual TLS" } else { "no TLS" };
     tracing::info!("serving gRPC on {}, with {security}", listener.address);

@@ -9,7 +9,7 @@ use super::{followed, items, read, text};
 use crate::rig::aws::{Aws, GroupSpec};
 use crate::rig::grpc::Grpc;
 use crate::rig::objects::{object, with};
-use crate::rig::{Kube, Service, eventually, eventually_eq, free_port, stays};
+use crate::rig::{Kube, Service, eventually, eventually_eq, free_port, render, stays};
 
 const CRD: &str = "fleetscalers.fleetnode.dev";
 
@@ -121,6 +121,49 @@ async fn a_dry_run_changes_nothing_and_neither_does_its_uninstall() {
     // Nothing here would run a Job, so an uninstall that had one would fail.
     release.uninstall().await.success();
     assert_eq!(aws.writes().len(), 0);
+}
+
+#[tokio::test]
+async fn an_upgrade_to_a_dry_run_releases_once() {
+    let (kube, aws) = start().await;
+    let release = Release::install(&kube, json!({"mode": "alongside"})).await;
+    let service = release.replica("only").await.envs(aws.env()).serve().await;
+    kube.apply(&followed("arena", 4, "3")).await;
+    eventually_eq("MinSize", 4, async || aws.group("games").await.min).await;
+    assert!(service.terminate().await.success());
+    kube.delete("Pod", "fleetnode/only").await;
+
+    let dry_run = json!({"mode": "alongside", "dryRun": true});
+    tokio::join!(release.upgrade(dry_run.clone()), async {
+        let job = eventually("the Job", async || kube.list("Job").await.pop()).await;
+        let command = release.command(&release.create_pod(&job, "release").await).await;
+        command.envs(aws.env()).output().await.success();
+        complete(&kube, &job).await;
+    });
+    assert_eq!(aws.group("games").await.min, 1);
+    assert_eq!(kube.get("Deployment", "fleetnode/fleetnode").await["spec"]["replicas"], 1);
+    // Nothing here would run a second Job.
+    release.upgrade(dry_run).await;
+}
+
+#[tokio::test]
+async fn rendered_with_no_cluster_the_chart_makes_certificates_only_when_missing() {
+    let (kube, aws) = start().await;
+    let values = json!({"fleetScalers": {"installCRD": false, "webhook": {"enabled": true}}});
+    assert_eq!(render("", values.clone()).await, render("", values.clone()).await);
+    let client = async || kube.get("Secret", "kube-system/fleetnode-client").await["data"].take();
+    let release = Release::sync(&kube, values.clone()).await;
+    let first = client().await;
+    let replica = release.replica("only").await.arg("--webhook-address=127.0.0.1:0");
+    let service = replica.envs(aws.env()).serve().await;
+
+    kube.delete("Secret", "kube-system/fleetnode-client").await;
+    Release::sync(&kube, values).await;
+    assert_eq!(client().await, first);
+    release.autoscaler(&service.grpc_address).await.try_groups().await.unwrap();
+    let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    let webhook = &kube.must("GET", path, &Value::Null).await["items"][0]["webhooks"][0];
+    assert_eq!(webhook["clientConfig"]["caBundle"], first["ca.crt"]);
 }
 
 #[tokio::test]

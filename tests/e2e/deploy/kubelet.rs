@@ -10,7 +10,9 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use super::{items, text};
 use crate::rig::grpc::Grpc;
-use crate::rig::{CHART, Fleetnode, Kube, Output, chart_values, fleetnode, helm};
+use crate::rig::{
+    CHART, Fleetnode, Kube, Output, chart_values, eventually, fleetnode, helm, render,
+};
 
 /// The release `fleetnode` in the namespace `fleetnode`, as the manual has it.
 pub(super) struct Release<'a> {
@@ -25,6 +27,24 @@ impl<'a> Release<'a> {
         kube.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
         let release = Self { kube, volumes: TempDir::new().unwrap() };
         release.helm(&format!("install fleetnode {CHART} -f -"), values).await.success();
+        release
+    }
+
+    /// Applies what `helm template` prints, hooks last, and runs its Job.
+    pub(super) async fn sync(kube: &'a Kube, values: Value) -> Self {
+        let metadata = json!({"name": "fleetnode"});
+        kube.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
+        let release = Self { kube, volumes: TempDir::new().unwrap() };
+        for object in render("-n fleetnode", values).await {
+            if object["metadata"]["annotations"]["helm.sh/hook"] != "pre-delete" {
+                kube.apply(&object).await;
+            }
+        }
+        let job = kube.get("Job", "fleetnode/fleetnode-certificates").await;
+        let pod = release.create_pod(&job, "certificates").await;
+        let succeeds =
+            async || (release.command(&pod).await.output().await.code == 0).then_some(());
+        eventually("the Job, once its rights are in force", succeeds).await;
         release
     }
 
@@ -93,7 +113,13 @@ impl<'a> Release<'a> {
                 (text(&variable["name"]), "127.0.0.1".to_owned())
             }
         });
-        let token = self.kube.token_of("fleetnode", text(&pod["spec"]["serviceAccountName"])).await;
+        let token = match text(&pod["spec"]["serviceAccountName"]) {
+            account @ "fleetnode" => self.kube.token_of("fleetnode", account).await,
+            account => {
+                let path = format!("/api/v1/namespaces/fleetnode/serviceaccounts/{account}/token");
+                text(&self.kube.must("POST", &path, &json!({})).await["status"]["token"]).to_owned()
+            }
+        };
         fleetnode("").args(args).envs(env).env("KUBECONFIG", self.kube.kubeconfig_for(&token))
     }
 

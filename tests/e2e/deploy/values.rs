@@ -109,6 +109,7 @@ async fn settings_reach_the_service_and_the_uninstall() {
             "maxGrowth": 0,
             "maxNodesTotal": 1_000_000,
             "ipv6": true,
+            "tls": {"source": "secret", "secretName": "mine"},
             "podLabels": {"app.kubernetes.io/component": "mine"},
         }),
     )

@@ -39,15 +39,10 @@ async fn run_says_why_it_cannot_start() {
         run(flag).output().await.assert_failure(2, flag.split(' ').next().unwrap());
     }
 
-    let (link, cut_off) = stage.kube.link();
-    link.cut();
-    let mut failures = vec![
-        (run("").env("KUBECONFIG", cut_off).output().await, "cannot reach the cluster"),
-        (
-            run("").env("KUBECONFIG", stage.kube.kubeconfig_for("nobody")).output().await,
-            "forbidden",
-        ),
-    ];
+    let mut failures = vec![(
+        run("").env("KUBECONFIG", stage.kube.kubeconfig_for("nobody")).output().await,
+        "forbidden",
+    )];
     stage.aws.fail("*", Fault::Deny);
     failures.push((run("").output().await, "autoscaling:DescribeAutoScalingGroups"));
     for (output, words) in failures {

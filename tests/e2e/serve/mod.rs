@@ -6,6 +6,7 @@ mod failover;
 mod removal;
 mod rig_checks;
 mod seeing;
+mod starting;
 mod templates;
 mod tls;
 mod wire;

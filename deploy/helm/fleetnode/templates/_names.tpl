@@ -69,6 +69,39 @@ labels:
 {{ or (include "fleetnode.grpc" .) (include "fleetnode.webhook" .) }}
 {{- end -}}
 
-{{- define "fleetnode.releases" -}}
-{{ if and .Values.uninstall.release (not .Values.dryRun) }}true{{ end }}
+{{/* Rendered with no cluster to look at: `helm template`, Argo CD. */}}
+{{- define "fleetnode.offline" -}}
+{{ if not (lookup "v1" "Namespace" "" "kube-system") }}true{{ end }}
+{{- end -}}
+
+{{/* The variables of the service that is installed now, as a JSON object. */}}
+{{- define "fleetnode.liveEnv" -}}
+{{- $env := dict -}}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "fleetnode.name" .) -}}
+{{- range dig "spec" "template" "spec" "containers" list $live -}}
+  {{- range .env }}{{ $_ := set $env .name .value }}{{ end -}}
+{{- end -}}
+{{- toJson $env -}}
+{{- end -}}
+
+{{/*
+The hook in which `release` runs, if any. A dry run could not undo what a live installation did, so
+the upgrade to one releases first, while the account may still write.
+*/}}
+{{- define "fleetnode.releaseHook" -}}
+{{- if not .Values.uninstall.release -}}
+{{- else if not .Values.dryRun -}}
+  pre-delete
+{{- else if .Release.IsUpgrade -}}
+  {{- $live := include "fleetnode.liveEnv" . | fromJson -}}
+  {{- if or (include "fleetnode.offline" .) (and $live (not $live.FLEETNODE_DRY_RUN)) }}pre-upgrade{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The annotations of a hook that is deleted once it has run. Takes (list EVENTS WEIGHT). */}}
+{{- define "fleetnode.hook" -}}
+annotations:
+  helm.sh/hook: {{ first . }}
+  helm.sh/hook-weight: {{ last . | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end -}}

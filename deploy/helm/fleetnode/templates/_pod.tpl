@@ -1,11 +1,28 @@
-{{/* What the service's pods and the uninstall's pod have in common. */}}
+{{/* What the service's pods and the Jobs' pods have in common. */}}
 
 {{- define "fleetnode.pod" -}}
 serviceAccountName: {{ include "fleetnode.serviceAccount" . | quote }}
+priorityClassName: {{ .Values.priorityClassName | default (include "fleetnode.clusterName" .) | quote }}
+{{ include "fleetnode.anyPod" . }}
+{{- end -}}
+
+{{/* Takes (list . COMPONENT). */}}
+{{- define "fleetnode.jobPodMetadata" -}}
+{{- $root := first . -}}
+labels:
+  {{- $labels := set (include "fleetnode.instanceLabels" $root | fromYaml) "app.kubernetes.io/component" (last .) }}
+  {{- merge $labels $root.Values.podLabels | toYaml | nindent 2 }}
+{{- with $root.Values.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* It names no other object of the chart, so a pod can have it before the install. */}}
+{{- define "fleetnode.anyPod" -}}
 automountServiceAccountToken: true
 # A Service named fleetnode would add FLEETNODE_* variables, the prefix of the flags.
 enableServiceLinks: false
-priorityClassName: {{ .Values.priorityClassName | default (include "fleetnode.clusterName" .) | quote }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -57,9 +74,6 @@ resources:
 {{- end -}}
 {{- if .Values.dryRun -}}
   {{- $_ := set $env "FLEETNODE_DRY_RUN" "true" -}}
-{{- else -}}
-  {{- /* Also for one replica: during an upgrade there are two. */ -}}
-  {{- $_ := set $env "FLEETNODE_LEADER_ELECT" "true" -}}
 {{- end -}}
 {{- if not .Values.fleetScalers.enabled -}}
   {{- $_ := set $env "FLEETNODE_FLEET_SCALERS" "false" -}}

@@ -1,4 +1,4 @@
-{{- if and (include "fleetnode.tls" .) (eq .Values.tls.source "helm") }}
+{{- if and (include "fleetnode.tls" .) (eq .Values.tls.source "helm") (not (include "fleetnode.offline" .)) }}
 {{- include "fleetnode.certificates" . }}
 ---
 apiVersion: v1

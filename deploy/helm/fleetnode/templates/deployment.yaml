@@ -78,7 +78,6 @@ spec:
             preStop:
               sleep: {seconds: 5}
           {{- end }}
-          # HTTP starts once AWS and the API server have first answered.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

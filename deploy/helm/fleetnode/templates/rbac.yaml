@@ -46,7 +46,8 @@ rules:
   # Events go on the fleet that caused a change.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
-  {{- if and $writes (eq .Values.mode "standalone") }}
+  {{- /* The mode after standalone lifts a taint that was left. */}}
+  {{- if and $writes (has "standalone" (list .Values.mode (include "fleetnode.liveEnv" . | fromJson).FLEETNODE_MODE)) }}
   # A node is tainted before it is removed.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}

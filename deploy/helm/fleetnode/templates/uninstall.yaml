@@ -1,30 +1,43 @@
 {{- /*
-The Job runs as the service's account, since the IAM role is tied to that name. The right to stop
-the Deployment exists only while the Job does.
+The Job runs as the service's account, since the IAM role is tied to that name. The rights to stop
+the Deployment and to lift taints exist only while the Job does.
 */}}
-{{- define "fleetnode.hook" -}}
-{{ include "fleetnode.metadata" (list (first .) "-release") }}
-annotations:
-  helm.sh/hook: pre-delete
-  helm.sh/hook-weight: {{ last . | quote }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end }}
-{{- if include "fleetnode.releases" . }}
+{{- $when := include "fleetnode.releaseHook" . }}
+{{- if $when }}
 {{- $name := include "fleetnode.name" . }}
 {{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "fleetnode.hook" (list . 0) | nindent 2 }}
+  {{- include "fleetnode.metadata" (list . "-release") | nindent 2 }}
+  {{- include "fleetnode.hook" (list $when 0) | nindent 2 }}
 rules:
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ quote $name }}], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "fleetnode.hook" (list . 1) | nindent 2 }}
+  {{- include "fleetnode.metadata" (list . "-release") | nindent 2 }}
+  {{- include "fleetnode.hook" (list $when 1) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-release}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "fleetnode.serviceAccount" . | quote }}, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "fleetnode.clusterName" . }}.release
+  {{- include "fleetnode.hook" (list $when 0) | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "fleetnode.clusterName" . }}.release
+  {{- include "fleetnode.hook" (list $when 1) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fleetnode.clusterName" . }}.release}
 subjects:
   - {kind: ServiceAccount, name: {{ include "fleetnode.serviceAccount" . | quote }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}
@@ -32,20 +45,15 @@ subjects:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "fleetnode.hook" (list . 2) | nindent 2 }}
+  {{- include "fleetnode.metadata" (list . "-release") | nindent 2 }}
+  {{- include "fleetnode.hook" (list $when 2) | nindent 2 }}
 spec:
   backoffLimit: 2
   # Helm gives up after 5 minutes, and the Job must not go on without it.
   activeDeadlineSeconds: 280
   template:
     metadata:
-      labels:
-        {{- $labels := set (include "fleetnode.instanceLabels" . | fromYaml) "app.kubernetes.io/component" "release" }}
-        {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "fleetnode.jobPodMetadata" (list . "release") | nindent 6 }}
     spec:
       {{- include "fleetnode.pod" . | nindent 6 }}
       restartPolicy: Never
@@ -54,7 +62,8 @@ spec:
           {{- include "fleetnode.container" . | nindent 10 }}
           args: [release, --stop-deployment={{ $name }}]
           env:
-            {{- include "fleetnode.env" . | nindent 12 }}
+            {{- $live := set (deepCopy .Values) "dryRun" false }}
+            {{- include "fleetnode.env" (dict "Values" $live "Release" .Release) | nindent 12 }}
           {{- with .Values.extraVolumeMounts }}
           volumeMounts:
             {{- toYaml . | nindent 12 }}

@@ -1,6 +1,9 @@
 {{- if include "fleetnode.webhook" . }}
 {{- $bundle := b64enc .Values.tls.caBundle }}
-{{- if eq .Values.tls.source "helm" }}
+{{- if and (eq .Values.tls.source "helm") (include "fleetnode.offline" .) }}
+{{- /* The certificates' Job fills it in. */}}
+{{- $bundle = "" }}
+{{- else if eq .Values.tls.source "helm" }}
 {{- include "fleetnode.certificates" . }}
 {{- $bundle = get .certificates "ca.crt" }}
 {{- end }}
@@ -31,7 +34,7 @@ webhooks:
         name: {{ include "fleetnode.name" $ | quote }}
         namespace: {{ quote $.Release.Namespace }}
         path: /{{ $path }}
-      {{- if ne $.Values.tls.source "cert-manager" }}
+      {{- if and $bundle (ne $.Values.tls.source "cert-manager") }}
       caBundle: {{ $bundle }}
       {{- end }}
 {{- end }}
