@@ -5,6 +5,13 @@ use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
+    // Tests that need the real test data are reported as ignored without it.
+    println!("cargo::rerun-if-env-changed=FLEETNODE_TEST_DATA");
+    println!("cargo::rustc-check-cfg=cfg(test_data)");
+    if std::env::var_os("FLEETNODE_TEST_DATA").is_some_and(|folder| !folder.is_empty()) {
+        println!("cargo::rustc-cfg=test_data");
+    }
+
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).include_source_info(true).open_file("externalgrpc.proto")?;
 

@@ -78,7 +78,9 @@ async fn provider_ids<'a>(
 ) -> Result<HashMap<&'a str, String>, Failure> {
     let Some(first) = names.first() else { return Ok(HashMap::new()) };
     let client = kubernetes::connect(flags).await.map_err(|failure| match failure {
-        Failure::Failed(cause) => Failure::Failed(format!("cannot look up node {first}: {cause}")),
+        Failure::Failed(cause) | Failure::Unavailable(cause) => {
+            Failure::Failed(format!("cannot look up node {first}: {cause}"))
+        }
         input @ Failure::Input(_) => input,
     })?;
     let nodes = &Api::<Node>::all(client);

@@ -15,7 +15,7 @@ use crate::sim::{self, Comparison, MOST_REPLICAS, Model, Progress, Steps, Summar
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("boot_time", |flag| flag.help("The time from launch to a Ready node [default: 2m]")))]
 pub(super) struct Args {
-    /// A CSV of times and values, or the JSON of Prometheus' query_range; - is standard input
+    /// A CSV of times and values, or the JSON of Prometheus' query_range or CloudWatch's get-metric-data; - is standard input
     #[arg(required_unless_present = "example")]
     trace: Option<PathBuf>,
     /// Replay a made-up day of a game instead of a trace

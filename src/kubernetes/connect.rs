@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures::FutureExt;
 use kube::client::Body;
 use kube::client::retry::RetryPolicy;
 use kube::config::Kubeconfig;
@@ -58,16 +59,10 @@ fn retrying_reads(client: Client) -> Client {
         let client = client.clone();
         async move { client.send(request).await.map_err(BoxError::from) }
     });
-    let service = tower::service_fn(move |request: http::Request<Body>| {
-        let once = once.clone();
-        async move {
-            match *request.method() {
-                http::Method::GET => {
-                    Retry::new(RetryPolicy::server_retry(), once).oneshot(request).await
-                }
-                _ => once.oneshot(request).await,
-            }
-        }
+    let retried = Retry::new(RetryPolicy::server_retry(), once.clone());
+    let service = tower::service_fn(move |request: http::Request<Body>| match *request.method() {
+        http::Method::GET => retried.clone().oneshot(request).boxed(),
+        _ => once.clone().oneshot(request).boxed(),
     });
     Client::new(service, namespace)
 }

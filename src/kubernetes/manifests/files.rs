@@ -5,20 +5,47 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 const MOST_MEBIBYTES: u64 = 64;
+const MOST_MEBIBYTES_IN_ALL: usize = 128;
+
+pub(super) const KUSTOMIZATION: &str =
+    "it is a kustomization; render it first: kubectl kustomize FOLDER | fleetnode plan -f -";
+const CHART: &str =
+    "it is a Helm chart; render it first: helm template FOLDER | fleetnode plan -f -";
+/// Files beside which manifests are not yet what would be applied.
+const UNRENDERED: [(&str, &str); 4] = [
+    ("kustomization.yaml", KUSTOMIZATION),
+    ("kustomization.yml", KUSTOMIZATION),
+    ("Kustomization", KUSTOMIZATION),
+    ("Chart.yaml", CHART),
+];
 
 /// Each file's name and content, in the order given.
 pub(super) fn read(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>, String> {
-    let mut files = Vec::new();
+    let (mut files, mut total) = (Vec::new(), 0);
+    let mut add = |(name, bytes): (String, Vec<u8>)| {
+        total += bytes.len();
+        if total > MOST_MEBIBYTES_IN_ALL << 20 {
+            return Err(format!(
+                "{name}: with it, the files pass {MOST_MEBIBYTES_IN_ALL} MiB; give fewer"
+            ));
+        }
+        files.push((name, bytes));
+        Ok(())
+    };
     for path in paths {
         if path == Path::new("-") {
-            files.push(limited("standard input", || Ok((std::io::stdin().lock(), 0)))?);
+            add(limited("standard input", || Ok((std::io::stdin().lock(), 0)))?)?;
             continue;
+        }
+        let marks = |name: &str| path.ends_with(name) || path.join(name).is_file();
+        if let Some((_, cause)) = UNRENDERED.iter().find(|(name, _)| marks(name)) {
+            return Err(format!("{}: {cause}", path.display()));
         }
         for path in if path.is_dir() { manifests_in(path)? } else { vec![path.clone()] } {
             let open = || {
                 File::open(&path).and_then(|file| Ok((file.try_clone()?, file.metadata()?.len())))
             };
-            files.push(limited(&path.display().to_string(), open)?);
+            add(limited(&path.display().to_string(), open)?)?;
         }
     }
     Ok(files)
@@ -37,7 +64,7 @@ fn limited<R: Read>(
         || reader.take(LIMIT + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > LIMIT
     {
         return Err(format!(
-            "{name}: it is larger than {MOST_MEBIBYTES} MiB; split it into several files"
+            "{name}: it is larger than {MOST_MEBIBYTES} MiB; export fewer namespaces or kinds"
         ));
     }
     Ok((name.to_owned(), bytes))
@@ -57,4 +84,22 @@ fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>, String> {
         return Err(format!("{}: it has no .yaml, .yml or .json file", folder.display()));
     }
     Ok(paths)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_must_be_rendered_first_is_refused() {
+        for (name, _) in UNRENDERED {
+            let folder = tempfile::tempdir().unwrap();
+            let [marker, web] = [name, "web.yaml"].map(|name| folder.path().join(name));
+            [&marker, &web].iter().for_each(|file| std::fs::write(file, "").unwrap());
+            for path in [folder.path().to_owned(), marker] {
+                assert!(read(&[path]).unwrap_err().contains("render it first"), "{name}");
+            }
+            assert_eq!(read(&[web]).unwrap().len(), 1);
+        }
+    }
 }

@@ -5,7 +5,7 @@ mod documents;
 mod files;
 #[cfg(test)]
 mod tests;
-pub(crate) mod text;
+mod value;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -58,8 +58,10 @@ impl Manifests {
         let mut all = Self { objects: Objects::default(), warnings: Vec::new() };
         let names: Vec<_> = files.iter().map(|(name, _)| name.clone()).collect();
         let mut documents = Vec::new();
+        let mut reader = documents::Reader::default();
         for (name, bytes) in files {
-            let read = all.split(&name, &bytes).map_err(|fault| format!("{name}: {fault}"))?;
+            let read = reader.read(&bytes).and_then(|objects| all.split(&name, objects));
+            let read = read.map_err(|fault| format!("{name}: {fault}"))?;
             documents.extend(read);
         }
         if documents.is_empty() {
@@ -90,11 +92,10 @@ impl Manifests {
     }
 
     /// The Kubernetes objects of one file.
-    fn split(&mut self, file: &str, bytes: &[u8]) -> Result<Vec<Document>, String> {
-        let text = text::decode(bytes).ok_or("it is not text; give YAML or JSON")?;
+    fn split(&mut self, file: &str, objects: Vec<Value>) -> Result<Vec<Document>, String> {
         let name = Rc::from(file);
         let mut documents = Vec::new();
-        for (object, number) in documents::read(&text)?.into_iter().zip(1..) {
+        for (object, number) in objects.into_iter().zip(1..) {
             let has = |field| object[field].as_str().is_some_and(|text| !text.is_empty());
             match ["apiVersion", "kind"].into_iter().find(|field| !has(*field)) {
                 None => documents.push(Document { file: Rc::clone(&name), object }),

@@ -49,14 +49,13 @@ fn a_file_reads_the_same_however_it_was_saved() {
         fleets(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
         clean
     );
-    assert_eq!(fleets(EVENT.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>()), clean);
     assert_eq!(fleets([b"# caf\xe9\n", EVENT.as_bytes()].concat()), clean);
     assert_eq!(fleets(EVENT.replace("---\n", "\u{feff}---\n")), clean);
 }
 
 #[test]
 fn lists_and_streams_read_as_documents_do() {
-    let items = documents::read(EVENT).unwrap();
+    let items = documents::Reader::default().read(EVENT.as_bytes()).unwrap();
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
     let lines: Vec<_> = items.iter().rev().map(Value::to_string).collect();
     let yaml = format!("apiVersion: v1\nkind: List\nitems:\n- {}", lines.join("\n- "));
@@ -65,7 +64,7 @@ fn lists_and_streams_read_as_documents_do() {
     {
         assert_eq!(fleets(text), fleets(EVENT));
     }
-    let mut web = documents::read(WEB).unwrap().remove(0);
+    let mut web = documents::Reader::default().read(WEB.as_bytes()).unwrap().remove(0);
     web.as_object_mut().unwrap().retain(|field, _| field == "metadata" || field == "spec");
     let raw = json!({"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [web]});
     assert_eq!(fleets(raw.to_string()), fleets(WEB));

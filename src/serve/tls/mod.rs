@@ -20,7 +20,6 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::failure::Failure;
-use crate::kubernetes::manifests::text::decode;
 use peers::Peers;
 
 /// Several times the largest bundle of public authorities.
@@ -44,12 +43,12 @@ struct Files {
     client_ca: Option<PathBuf>,
 }
 
-/// The text of each of the [`Files`].
-type Texts = (String, String, Option<String>);
+/// The content of each of the [`Files`].
+type Contents = (Vec<u8>, Vec<u8>, Option<Vec<u8>>);
 
 struct Loaded {
     /// What the latest reading gave, usable or not.
-    read: Result<Texts, String>,
+    read: Result<Contents, String>,
     /// From the latest usable reading.
     configs: Configs,
 }
@@ -70,9 +69,9 @@ impl Tls {
     ) -> Result<Self, Failure> {
         let files =
             Files { cert: cert.into(), key: key.into(), client_ca: client_ca.map(Into::into) };
-        let texts = files.read().await.map_err(Failure::Input)?;
-        let configs = files.parse(&texts).map_err(Failure::Input)?;
-        let loaded = Mutex::new(Loaded { read: Ok(texts), configs });
+        let contents = files.read().await.map_err(Failure::Input)?;
+        let configs = files.parse(&contents).map_err(Failure::Input)?;
+        let loaded = Mutex::new(Loaded { read: Ok(contents), configs });
         Ok(Self(Arc::new(Shared { files, loaded, refused_at: Mutex::default() })))
     }
 
@@ -106,7 +105,7 @@ impl Tls {
         let read = files.read().await;
         let mut loaded = self.0.loaded.lock();
         if read != loaded.read {
-            match read.clone().and_then(|texts| files.parse(&texts)) {
+            match read.clone().and_then(|contents| files.parse(&contents)) {
                 Ok(configs) => {
                     tracing::info!("reloaded the certificate {}", files.cert.display());
                     loaded.configs = configs;
@@ -121,26 +120,26 @@ impl Tls {
 }
 
 impl Files {
-    async fn read(&self) -> Result<Texts, String> {
+    async fn read(&self) -> Result<Contents, String> {
         let client_ca = match &self.client_ca {
-            Some(path) => Some(read_text(path).await?),
+            Some(path) => Some(read_pem(path).await?),
             None => None,
         };
-        Ok((read_text(&self.cert).await?, read_text(&self.key).await?, client_ca))
+        Ok((read_pem(&self.cert).await?, read_pem(&self.key).await?, client_ca))
     }
 
-    fn parse(&self, (cert, key, client_ca): &Texts) -> Result<Configs, String> {
+    fn parse(&self, (cert, key, client_ca): &Contents) -> Result<Configs, String> {
         let (cert_file, key_file) = (self.cert.display(), self.key.display());
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let chain = certificates(&self.cert, cert)?;
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+        let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| format!("{key_file} holds no private key; give one in unencrypted PEM"))?;
         let own = CertifiedKey::from_der(chain.clone(), key, &provider).map_err(|error| {
             format!("{cert_file} and {key_file} are not a certificate and its key: {error}")
         })?;
         let own = Arc::new(SingleCertAndKey::from(own));
-        let peers = self.client_ca.as_ref().zip(client_ca.as_ref()).map(|(path, text)| {
-            Peers::new(chain.into_iter().next(), certificates(path, text)?, provider.clone())
+        let peers = self.client_ca.as_ref().zip(client_ca.as_ref()).map(|(path, pem)| {
+            Peers::new(chain.into_iter().next(), certificates(path, pem)?, provider.clone())
                 .map_err(|error| format!("{} holds an unusable authority: {error}", path.display()))
         });
         Configs::new(own, peers.transpose()?.map(Arc::new), provider).map_err(|e| e.to_string())
@@ -174,8 +173,7 @@ impl Configs {
     }
 }
 
-/// Reads a file however an editor saved it, since certificates get pasted.
-async fn read_text(path: &Path) -> Result<String, String> {
+async fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     let read = async {
         tokio::fs::File::open(path).await?.take(MOST_BYTES + 1).read_to_end(&mut bytes).await
@@ -184,13 +182,14 @@ async fn read_text(path: &Path) -> Result<String, String> {
         Ok(length) if length as u64 > MOST_BYTES => {
             Err(format!("{} is over 1 MiB, too large for a PEM file", path.display()))
         }
-        Ok(_) => decode(&bytes).ok_or_else(|| format!("{} is binary; give PEM", path.display())),
+        // An editor's byte-order mark would hide the first line.
+        Ok(_) => Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()),
         Err(error) => Err(format!("cannot read {}: {error}", path.display())),
     }
 }
 
-fn certificates(path: &Path, text: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
     let found = found.ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{} holds no whole certificate; give one in PEM", path.display()))
 }

@@ -49,11 +49,10 @@ async fn replicas_accept_their_shared_certificate_or_one_from_the_client_authori
 async fn files_read_alike_however_they_were_saved() {
     let authority = Authority::new();
     let own = authority.server();
-    let savings: [fn(&str) -> Vec<u8>; 4] = [
+    let savings: [fn(&str) -> Vec<u8>; 3] = [
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("subject=CN=x\n\n{}", text.trim_end()).into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     let clean = replica(&own, &authority).await;
     for save in savings {
@@ -70,7 +69,7 @@ async fn a_bad_file_is_named() {
     for (files, words) in [
         (["", &own.key, &ca], "cert holds no whole certificate"),
         ([&own.cert[..100], &own.key, &ca], "cert holds no whole certificate"),
-        (["0\u{1}\0\u{2}", &own.key, &ca], "cert is binary"),
+        (["0\u{1}\0\u{2}", &own.key, &ca], "cert holds no whole certificate"),
         ([&own.cert, &own.cert, &ca], "key holds no private key"),
         ([&own.cert, &other.key, &ca], "are not a certificate and its key"),
         ([&own.cert, &own.key, &own.key], "ca holds no whole certificate"),

@@ -1,18 +1,19 @@
 //! Finds the table in a CSV file: its separator, its header and its time column.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+
+use jiff::civil::Date;
 
 use super::number::Number;
-use super::stamp::{self, Stamp};
+use super::stamp::{self, Stamp, Zone};
 use super::{BadTrace, Decimal, quote};
 
 /// The rows that are looked at.
 const SAMPLE: usize = 200;
 /// A number this large is a time since the epoch, if any in its row is.
 const EPOCH: f64 = 1e8;
-/// In order of choice: a comma may also be a decimal mark, and a space is in many dates.
-const SEPARATORS: [u8; 5] = *b"\t;|, ";
+/// In order of choice: a comma may also be a decimal mark.
+const SEPARATORS: [u8; 3] = *b"\t;,";
 
 /// A row that is not empty, without its empty last cells.
 #[derive(Debug, Clone)]
@@ -34,11 +35,9 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     reader.from_reader(text.as_bytes()).into_records().flatten().filter_map(move |record| {
         let position = record.position()?;
         let before = text.as_bytes().get(usize::try_from(position.byte()).ok()?..)?;
-        let empty_lines = before.iter().take_while(|byte| **byte == b'\n').count();
+        let empty_lines = before.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
+        let empty_lines = empty_lines.filter(|byte| **byte == b'\n').count();
         let mut cells: Vec<String> = record.iter().map(|cell| unquote(cell).to_owned()).collect();
-        if separator == b' ' {
-            cells.retain(|cell| !cell.is_empty());
-        }
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
         Some(Row { line: position.line() + empty_lines as u64, cells })
     })
@@ -46,7 +45,9 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
 
 /// Takes off padding, and the quotes that padding or Excel's `="..."` hid from the CSV reader.
 fn unquote(cell: &str) -> &str {
-    let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
+    let cell = cell.trim_matches(|c: char| {
+        c.is_whitespace() || ['\u{200b}', '\u{feff}', '\u{1a}'].contains(&c)
+    });
     let quoted = cell.strip_prefix('=').unwrap_or(cell).strip_prefix('"');
     quoted.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
 }
@@ -68,8 +69,6 @@ enum Count {
     Elapsed(f64),
     /// A spreadsheet's date that lost its format: days since the end of 1899.
     SerialDays,
-    /// Dates such as 20260131.
-    CompactDates,
 }
 
 impl TimeColumn {
@@ -92,9 +91,8 @@ impl TimeColumn {
             Count::Epoch => stamp::from_epoch(number)?,
             Count::Elapsed(unit) => number * unit,
             Count::SerialDays => ((number - 25_569.0) * 86_400.0).round(),
-            Count::CompactDates => stamp::from_compact_date(&text)?,
         };
-        stamp::exact(seconds)
+        stamp::exact(seconds, if count == Count::SerialDays { Zone::Missing } else { Zone::Utc })
     }
 
     /// The time column of a row, if it also has a value. `above` may be its header.
@@ -129,22 +127,6 @@ impl TimeColumn {
             .into_iter()
             .rev()
             .max_by_key(|(time, rows)| (time.count.is_none() && *rows > 1, *rows))
-    }
-
-    /// The column that tells the most rows apart: a time beats its date, or the range of a query.
-    fn finest(self, data: &[Row], header: Option<&Row>) -> Self {
-        let Some(first) = data.first() else { return self };
-        let others = (0..first.cells.len()).filter(|at| !self.takes(*at)).filter_map(|column| {
-            let cell = first.cell(column);
-            let epoch = header.is_some_and(|header| is_epoch(header.cell(column), cell));
-            let count = epoch.then_some(Count::Epoch);
-            (epoch || stamp::parse(cell).is_some()).then_some(Self { column, clock: None, count })
-        });
-        let distinct = |time: Self| {
-            let readable = data.iter().filter(|row| time.read(row).is_some());
-            readable.map(|row| time.text(row)).collect::<BTreeSet<_>>().len()
-        };
-        others.fold(self, |best, other| if distinct(other) > distinct(best) { other } else { best })
     }
 
     fn find_counted(row: &Row, above: Option<&Row>) -> Option<Self> {
@@ -182,11 +164,6 @@ fn count_named(header: &str) -> Option<Count> {
     }
 }
 
-/// Whether a header and a cell under it give the time a second time, as an epoch count.
-pub(super) fn is_epoch(header: &str, cell: &str) -> bool {
-    count_named(header) == Some(Count::Epoch) && bare_number(cell).is_some_and(|it| it >= EPOCH)
-}
-
 #[derive(Debug, Clone)]
 pub(super) struct Layout {
     pub(super) separator: u8,
@@ -210,7 +187,28 @@ impl Layout {
         // A title or a note may pass for a row with the wrong separator, but most rows will not.
         let most = found.iter().map(|(_, rows)| *rows).max().unwrap_or(0);
         let best = found.into_iter().find(|(_, rows)| rows * 2 > most);
-        best.map(|(layout, _)| layout).ok_or_else(|| explain(text))
+        best.ok_or_else(|| explain(text))?.0.with_whole_times(text)
+    }
+
+    /// Refuses numbers that would pass for times and are not: rounded ones, and dates like 20260131.
+    fn with_whole_times(self, text: &str) -> Result<Self, BadTrace> {
+        let mut rows = sample(text, self.separator);
+        rows.retain(|row| row.line >= self.first_line && self.time.read(row).is_some());
+        let all = |test: fn(&str) -> bool| rows.iter().all(|row| test(row.cell(self.time.column)));
+        // A spreadsheet keeps six digits: the nearest few hours.
+        let rounded = |cell: &str| cell.find(['e', 'E']).is_some_and(|digits| digits <= 8);
+        let date = |cell: &str| cell.len() == 8 && Date::strptime("%Y%m%d", cell).is_ok();
+        let cause = match rows.first() {
+            _ if self.time.count != Some(Count::Epoch) => return Ok(self),
+            Some(_) if all(rounded) => {
+                "was rounded, as a spreadsheet does with long numbers; \
+                                        export again, or format the column as whole numbers"
+            }
+            Some(_) if all(date) => "may be a date or a count of seconds; write it like 2026-01-31",
+            _ => return Ok(self),
+        };
+        let time = rows.first().map(|row| quote(row.cell(self.time.column))).unwrap_or_default();
+        Err(BadTrace::At(self.first_line, format!("the time {time} {cause}")))
     }
 
     /// The layout under this separator, and how many sampled rows have a time under it.
@@ -226,11 +224,8 @@ impl Layout {
         first -= sample.iter().take(first).rev().take_while(|row| is_data(row)).count();
         let (above, data) = sample.split_at_checked(first)?;
         let header = above.last().filter(|row| row.cells.len() > 1).cloned();
-        time = time.finest(data, header.as_ref());
         if time.count == Some(Count::Epoch) && are_serial_days(data, time.column) {
             time.count = Some(Count::SerialDays);
-        } else if time.count.is_some() && are_compact_dates(data, time.column) {
-            time.count = Some(Count::CompactDates);
         }
         Some((Self { separator, header, first_line: data.first()?.line, time }, score))
     }
@@ -259,12 +254,6 @@ fn are_serial_days(rows: &[Row], column: usize) -> bool {
     let numbers: Vec<f64> = rows.iter().filter_map(|row| bare_number(row.cell(column))).collect();
     numbers.iter().all(|number| (25_569.0..80_000.0).contains(number))
         && numbers.windows(2).any(|pair| matches!(pair, [a, b] if a != b && (a - b).abs() < 1.0))
-}
-
-/// As seconds, these would be in August of 1970.
-fn are_compact_dates(rows: &[Row], column: usize) -> bool {
-    let cells = rows.iter().map(|row| row.cell(column));
-    cells.filter(|cell| starts_with_digit(cell)).all(|it| stamp::from_compact_date(it).is_some())
 }
 
 /// Why no row has both a time and a value.

@@ -1,8 +1,9 @@
-//! Reads demand history as people export it: CSV from Grafana or a spreadsheet, or Prometheus' JSON.
+//! Reads demand history as Grafana, Prometheus, CloudWatch and spreadsheets export it.
 
+mod json;
 mod layout;
+mod local_time;
 mod number;
-mod prometheus;
 mod readings;
 mod stamp;
 mod table;
@@ -11,8 +12,9 @@ mod tests;
 
 use std::io::Read;
 
+use jiff::tz::TimeZone;
+
 use super::trace::{MOST_DAYS, Point, Trace};
-use crate::kubernetes::manifests::text::decode;
 
 const MOST_MEBIBYTES: u64 = 128;
 const MOST_ROWS: usize = 2_500_000;
@@ -30,6 +32,9 @@ pub(crate) struct Choices {
     /// The decimal mark, where numbers like 1,234 leave it open
     #[arg(long, env = "FLEETNODE_DECIMAL", value_enum, value_name = "MARK")]
     decimal: Option<Decimal>,
+    /// The zone of times that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, env = "FLEETNODE_TIME_ZONE", value_name = "ZONE", value_parser = TimeZone::get)]
+    time_zone: Option<TimeZone>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -71,14 +76,16 @@ pub(crate) fn read(source: impl Read, choices: &Choices) -> Result<(Trace, Vec<S
     if bytes.len() as u64 > most {
         return Err(too_much(&format!("{MOST_MEBIBYTES} MiB")));
     }
-    let text = decode(&bytes).ok_or_else(|| {
-        BadTrace::At(1, "this is not text; unpack it, or save the sheet as CSV".to_owned())
-    })?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        let remedy = "this is not text; unpack it, or save the sheet as CSV in UTF-8";
+        return Err(BadTrace::At(1, remedy.to_owned()));
+    }
     let series = if text.trim().is_empty() {
         let remedy = "the file is empty; export rows of a time and a value, or try --example";
         return Err(BadTrace::At(1, remedy.to_owned()));
-    } else if prometheus::is_json(&text) {
-        prometheus::read(&text, choices)?
+    } else if json::is_json(&text) {
+        json::read(&text, choices)?
     } else {
         table::read(&text, choices)?
     };
@@ -99,6 +106,11 @@ fn tidy(series: Series) -> Result<(Trace, Vec<String>), BadTrace> {
         clashes += usize::from(same_time && lower.value != highest.value);
         same_time
     });
+    if clashes * 2 > points.len() {
+        let cause = "most times are repeated with other values, as when a spreadsheet rounds them \
+                     or two series are joined; export one series, with its times in full";
+        return Err(BadTrace::At(points.first().map_or(1, |point| point.line), cause.to_owned()));
+    }
     if gaps > 0 {
         notes.push(format!("rows with no value, bridged by a straight line: {gaps}"));
     }

@@ -48,7 +48,9 @@ impl<'a> Number<'a> {
 
 /// Whether a cell says that there was no sample.
 pub(super) fn is_gap(cell: &str) -> bool {
-    ["", "null", "nan", "undefined"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+    ["", "null", "nan", "undefined", "n/a", "#n/a", "#nv", "#div/0!"]
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// Takes an exponent or one of Grafana's multipliers off the front.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::layout::{self, Layout, Row};
 use super::number::{Number, is_gap};
-use super::stamp::{ORDERS, Stamp};
+use super::stamp::{ORDERS, Stamp, Zone};
 use super::{
-    BadTrace, Choices, DateOrder, Decimal, MOST_ROWS, Series, check_span, choose, not_a_number,
-    point, quote, too_much,
+    BadTrace, Choices, DateOrder, Decimal, MOST_ROWS, Series, check_span, choose, local_time,
+    not_a_number, point, quote, too_much,
 };
 
 const MOST_COLUMNS: usize = 1000;
@@ -43,6 +43,13 @@ pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
     let order = choices.date_order.map_or_else(|| table.date_order(&entries), Ok)?;
 
     let rows = entries.len();
+    let first_with = |zone| entries.iter().find(|entry| entry.stamp.zone == zone);
+    let local = entries.iter().all(|entry| entry.stamp.zone == Zone::Missing);
+    let all_utc = first_with(Zone::Known).is_none() && choices.time_zone.is_none();
+    if let Some(entry) = first_with(Zone::Missing).filter(|_| !local && !all_utc) {
+        let cause = "some times have a zone and some have none; write all rows alike";
+        return Err(BadTrace::At(entry.line, cause.to_owned()));
+    }
     entries.retain(|entry| !is_gap(&entry.value));
     let numbers = numbers(&entries)?;
     let decimal = match choices.decimal {
@@ -57,26 +64,32 @@ pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
             )
         };
         let seconds =
-            entry.stamp.with(order).ok_or_else(|| differs("the date has another order"))?;
+            entry.stamp.seconds.with(order).ok_or_else(|| differs("the date has another order"))?;
         let mark = || differs(&format!("{} has another decimal mark", quote(&entry.value)));
         point(entry.line, seconds, number.value.with(decimal).ok_or_else(mark)?)
     });
-    let points = points.collect::<Result<Vec<_>, _>>()?;
+    let mut points = points.collect::<Result<Vec<_>, _>>()?;
+    if local {
+        local_time::settle(&mut points, choices.time_zone.as_ref())?;
+    }
     Ok(Series { name: selection.name, gaps: rows - points.len(), points, notes })
 }
 
 fn count_lines(text: &str) -> Result<u64, BadTrace> {
-    text.trim_end().split('\n').try_fold(0, |before, line| {
-        if line.len() > LONGEST_LINE {
-            let cause =
-                "a line may have at most 1 MiB; export one series, with a row for each time";
-            Err(BadTrace::At(before + 1, cause.to_owned()))
-        } else if before >= MOST_ROWS as u64 {
-            Err(too_much(&format!("{MOST_ROWS} rows")))
-        } else {
-            Ok(before + 1)
-        }
-    })
+    text.trim_end().split(if text.contains('\n') { '\n' } else { '\r' }).try_fold(
+        0,
+        |before, line| {
+            if line.len() > LONGEST_LINE {
+                let cause =
+                    "a line may have at most 1 MiB; export one series, with a row for each time";
+                Err(BadTrace::At(before + 1, cause.to_owned()))
+            } else if before >= MOST_ROWS as u64 {
+                Err(too_much(&format!("{MOST_ROWS} rows")))
+            } else {
+                Ok(before + 1)
+            }
+        },
+    )
 }
 
 /// The values. A unit is passed over only if all have the same, so that `12O` is no 12.
@@ -107,8 +120,9 @@ impl Table<'_> {
         let last = self.text.trim_end().rsplit('\n').next().unwrap_or_default();
         let ends = [self.rows().next(), layout::rows(last, separator).next()];
         let [Some(first), Some(last)] = ends.map(|row| time.read(&row?)) else { return Ok(()) };
-        let apart =
-            ORDERS.into_iter().filter_map(|it| Some((last.with(it)? - first.with(it)?).abs()));
+        let apart = ORDERS
+            .into_iter()
+            .filter_map(|it| Some((last.seconds.with(it)? - first.seconds.with(it)?).abs()));
         check_span(apart.reduce(f64::min).unwrap_or(0.0), first_line, last_line)
     }
 
@@ -139,13 +153,12 @@ impl Table<'_> {
 
     /// The columns of values, and those of text.
     fn survey(&self) -> Result<(Vec<usize>, Vec<usize>), BadTrace> {
-        let Layout { separator, header, time, .. } = &self.layout;
+        let Layout { header, time, .. } = &self.layout;
         let width = header.as_ref().map_or(MOST_COLUMNS, |header| header.cells.len());
         // For each column, its numbers and its other cells.
         let mut counts: Vec<(usize, usize)> = Vec::new();
         for row in self.rows().filter(|row| layout::has_digit(row.cell(time.column))) {
-            // A header may have spaces in its names.
-            if row.cells.len() > width && (*separator != b' ' || row.cells.len() > MOST_COLUMNS) {
+            if row.cells.len() > width {
                 let cause =
                     "the row has more cells than the header; put numbers with a comma in quotes";
                 return Err(BadTrace::At(row.line, cause.to_owned()));
@@ -164,12 +177,8 @@ impl Table<'_> {
             filled.partition(|(_, (numbers, others))| numbers >= others);
         let places = |columns: Vec<(usize, _)>| columns.into_iter().map(|(at, _)| at).collect();
         let (mut values, texts): (Vec<usize>, Vec<usize>) = (places(values), places(texts));
-        // A data frame's index comes first and has no name, and a time may be given twice over.
-        let first = self.rows().next();
-        values.retain(|at| match self.heading(*at) {
-            Some(name) => !first.as_ref().is_some_and(|row| layout::is_epoch(name, row.cell(*at))),
-            None => *at > 0 || header.is_none(),
-        });
+        // A data frame's index comes first and has no name.
+        values.retain(|at| *at > 0 || header.is_none() || self.heading(0).is_some());
         Ok(if values.is_empty() { (texts, Vec::new()) } else { (values, texts) })
     }
 
@@ -205,6 +214,12 @@ impl Table<'_> {
         for row in self.rows() {
             match (time.read(&row), &footer) {
                 (Some(_), Some(footer)) => return Err(not_a_time(footer)),
+                (Some(Stamp { zone: Zone::Unknown, .. }), None) => {
+                    let remedy =
+                        "write an offset like +05:30, or leave it out and pass --time-zone";
+                    let cause = format!("the zone of {} is not known", quote(&time.text(&row)));
+                    return Err(BadTrace::At(row.line, format!("{cause}; {remedy}")));
+                }
                 (Some(stamp), None) => {
                     if selection.label.as_ref().is_none_or(|(at, name)| row.cell(*at) == name) {
                         let value = row.cell(selection.column).to_owned();
@@ -227,8 +242,8 @@ impl Table<'_> {
     }
 
     fn date_order(&self, entries: &[Entry]) -> Result<DateOrder, BadTrace> {
-        let proven = entries.iter().find_map(|entry| entry.stamp.proves());
-        let open = entries.iter().find(|entry| entry.stamp.is_ambiguous());
+        let proven = entries.iter().find_map(|entry| entry.stamp.seconds.proves());
+        let open = entries.iter().find(|entry| entry.stamp.seconds.is_ambiguous());
         let (None, Some(entry)) = (proven, open) else {
             return Ok(proven.unwrap_or(DateOrder::Dmy));
         };
@@ -265,13 +280,17 @@ impl Table<'_> {
         }
         let value = quote(&entry.value);
         let remedy = "pass --decimal point or --decimal comma";
-        // Semicolons part the cells where the comma is taken.
-        let usual = if self.layout.separator == b';' { Decimal::Comma } else { Decimal::Point };
-        if as_decimal != usual {
+        // Semicolons part the cells where the comma is taken. Tabs do in every locale.
+        let usual = match self.layout.separator {
+            b';' => Some(Decimal::Comma),
+            b',' => Some(Decimal::Point),
+            _ => None,
+        };
+        if usual != Some(as_decimal) {
             let cause = format!("{value} is ambiguous: its mark may part decimals or thousands");
             return Err(BadTrace::At(entry.line, format!("{cause}; {remedy}")));
         }
         notes.push(format!("{value} is read as a fraction; if its mark parts thousands, {remedy}"));
-        Ok(usual)
+        Ok(as_decimal)
     }
 }

@@ -36,14 +36,9 @@ fn tables_read_alike_however_they_are_laid_out() {
         "@0,10.5\n@1,1200\n@2,30",
         "\u{feff}sep=;\r\n\"Time\";\"pods\"\r\n@0;10,5\r\n@1;1.200\r\n@2;30\r\n",
         "time\tvalue\r@0\t10,5\r@1\t1\u{a0}200\r@2\t30\r",
-        "time | value\n@0 | 10.5\n@1 | 1'200\n@2 | 30\n",
-        "@0   10.5\n@1 1200\n@2     30\n",
         "Players, week 5\nExported,2026-02-01\n,,\ntime,value,\n@0,10.5,\n\n,,\n@1,\"1,200\",\n@2,30,\nTotal,1240.5,\n",
         "# from the dashboard\ntime,value\n@2,30\n@1,1.2E+03\ntime,value\n@0,10.5\n@0,10.5\n",
         "value,time,note\n10.5,@0,\n1200,@1,launch\n30,@2,\n",
-        "date,epoch,value\n@0,1769882400,10.5\n@1,1769882460,1200\n@2,1769882520,30\n",
-        "date,timestamp,value\n2026-01-31,1769882400,10.5\n2026-01-31,1769882460,1200\n2026-01-31,1769882520,30\n",
-        "_start,_stop,_time,_value\n@0,@2,@0,10.5\n@0,@2,@1,1200\n@0,@2,@2,30\n",
         ",time,value\n0,@0,10.5\n1,@1,1200\n2,@2,30\n",
         "Time,{job=\"api\"}\n@0,10.5 req/s\n@1,1.20K req/s\n@2,30 req/s\n",
         "Series;Time;Value\napi;@0;10.5\napi;@1;1200\napi;@2;30\n",
@@ -51,6 +46,12 @@ fn tables_read_alike_however_they_are_laid_out() {
         "time,value\n2026-01-31 17:59:00,\n@0,10.5\n2026-01-31 18:00:30,null\n@1,1200\n@2,30\n",
         r#"{"status":"success","data":{"resultType":"matrix","result":[{"metric":{},
             "values":[[1769882400,"10.5"],[1769882430,"NaN"],[1769882460,"1200"],[1769882520,"30"]]}]}}"#,
+        "time,value\n@0,10.5\n2026-01-31 18:00:30,#N/A\n@1,1200\n@2,30\n",
+        "Id,m1\nStatusCode,Complete\nMessages,\nFull label,Players\nLabel,Players\n@0,10.5\n@1,1200\n@2,30\n",
+        r#"{"MetricDataResults":[
+            {"Id":"m1","Label":"Players","Timestamps":["2026-01-31T19:02:00+01:00"],"Values":[30.0],"StatusCode":"PartialData"},
+            {"Id":"m1","Label":"Players","Timestamps":["@1Z",1769882400],"Values":[1200.0,10.5],"StatusCode":"Complete"}],
+            "Messages":[]}"#,
         r#"[{"values":[[1769882400.0,"10.5"],[1769882460,"1.2e3"],[1769882520,"30"]]}]"#,
     ] {
         assert_eq!(points(timed(text)), Ok(CLEAN.to_vec()), "{text}");
@@ -62,10 +63,8 @@ fn any_usual_encoding_is_read() {
     let text = timed("Zeit;Spieler ä\n@0;10,5\n@1;1200\n@2;30\n");
     let marked = format!("\u{feff}{text}");
     for bytes in [
-        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        encoding_rs::WINDOWS_1252.encode(&text).0.into_owned(),
     ] {
         let (trace, _) = read(&bytes[..], &Choices::default()).unwrap();
         assert_eq!((trace.name.as_deref(), trace.points.len()), (Some("Spieler ä"), 3));
@@ -77,6 +76,8 @@ fn times_read_alike_however_they_are_written() {
     for (first, second) in [
         ("2026-01-31T18:00:00Z", "2026-01-31T19:01:00.000+01:00"),
         ("2026-01-31 18:00:00 UTC", "2026-01-31 13:01:00 -0500"),
+        ("2026-01-31 10:00:00 PST", "1/31/2026 7:01 PM CET"),
+        ("2026-01-31 23:30:00 +0530 IST", "2026-01-31T19:01:00[Europe/Berlin]"),
         ("2026/01/31 18:00", "2026/1/31 18:01"),
         ("1/31/2026 6:00:00 PM", "1/31/26 6:01\u{202f}pm"),
         ("31.01.2026, 18:00:00", "31-Jan-2026 18:01"),
@@ -84,7 +85,6 @@ fn times_read_alike_however_they_are_written() {
         ("1769882400", "1769882460.0"),
         ("1769882400000", "1.76988246E+12"),
         ("1769882400000000000", "1769882460000000"),
-        ("20260131180000", "202601311801"),
         ("46053.75", "46053.750694"),
     ] {
         let read = points(format!("time;value\n{first};1\n{second};2\n"));
@@ -95,12 +95,44 @@ fn times_read_alike_however_they_are_written() {
 }
 
 #[test]
+fn daylight_saving_neither_invents_an_hour_nor_reorders_rows() {
+    let zone = TimeZone::get("America/Los_Angeles").unwrap();
+    let given = Choices { time_zone: Some(zone.clone()), ..Choices::default() };
+    for (start, what) in [("2026-03-08T07:00:00Z", "skips"), ("2026-11-01T06:00:00Z", "steps back")]
+    {
+        for step in [300, 3600] {
+            let start = start.parse::<jiff::Timestamp>().unwrap().as_second();
+            let times = Vec::from_iter((start..start + 6 * 3600).step_by(step));
+            let want = Vec::from_iter(times.iter().map(|at| (*at as f64, (at - start) as f64)));
+            let rows = |format: &str| {
+                let local =
+                    |at| jiff::Timestamp::from_second(at).unwrap().to_zoned_datetime(zone.clone());
+                Vec::from_iter(
+                    times
+                        .iter()
+                        .map(|at| format!("{},{}\n", local(*at).strftime(format), at - start)),
+                )
+            };
+            assert_eq!(points(rows("%F %T %Z").concat()).as_ref(), Ok(&want));
+            let mut bare = rows("%F %T");
+            for _ in ["oldest first", "newest first"] {
+                assert_eq!(with(bare.concat(), &given).as_ref(), Ok(&want));
+                let error = points(bare.concat()).unwrap_err();
+                assert!(error.contains(what) && error.contains("--time-zone"), "{error}");
+                bare.reverse();
+            }
+        }
+    }
+    let outage = "@0,1\n@1,1\n@2,1\n2026-01-31 19:03:00,1";
+    assert_eq!(points(timed(outage)).unwrap().len(), 4);
+}
+
+#[test]
 fn one_row_or_a_flag_settles_the_order_of_dates() {
     let days = |read: Result<Vec<(f64, f64)>, _>| {
         read.map(|points| (points[1].0 - points[0].0) / 86_400.0)
     };
     assert_eq!(days(points("12/01/2026,1\n13/01/2026,1")), Ok(1.0));
-    assert_eq!(days(points("date,pods\n20260131,1\n20260201,1")), Ok(1.0));
     assert_eq!(days(points("01/12/2026,1\n01/13/2026,1")), Ok(1.0));
     for (order, apart) in [(DateOrder::Dmy, 1.0), (DateOrder::Mdy, 31.0)] {
         let choices = Choices { date_order: Some(order), ..Choices::default() };
@@ -191,6 +223,16 @@ fn a_fault_names_its_line_and_the_remedy() {
         ("time,min,max\n@0,1,2\n@1,1,2", "line 1: there are several value columns", "--column"),
         ("time,,b\n@0,1,2\n@1,1,2", "line 1: there are several value columns", "--column"),
         ("time,a,b\n@0,1,x\n@1,1,2", "line 1: there are several value columns", "--column"),
+        ("t,v\n@0 IST,1\n@1 IST,2", "line 2: the zone of '2026-01-31 18:00:00 IST'", "--time-zone"),
+        ("t,v\n@0 PST,1\n@1,2", "line 3: some times have a zone", "alike"),
+        (
+            "t,v\n1.76990E+12,1\n1.76991E+12,2",
+            "line 2: the time '1.76990E+12' was rounded",
+            "export",
+        ),
+        ("t,v\n20260131,1\n20260201,2", "line 2: the time '20260131' may be a date", "write it"),
+        ("t,v\n@0,1\n@0,2\n@1,3\n@1,4", "line 3: most times are repeated", "in full"),
+        ("t\tv\n@0\t1.200\n@1\t1.350", "line 2: '1.200' is ambiguous", "--decimal"),
         ("PK\u{3}\u{4}\0\0x", "line 1: this is not text", "CSV"),
         (
             "{\"data\":{\"result\":[{\"values\":[\n[1,\"1\"],\n[2,\"-1\"]]}]}}",

@@ -16,12 +16,13 @@ fn figures(result: &Value, name: &str) -> (f64, f64) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(test_data), ignore = "FLEETNODE_TEST_DATA is not set")]
 async fn real_traces_meet_their_targets_with_one_setting() {
     for (file, reference, less_wait, extra, against_headroom) in [
         ("traces/worldcup98.csv", (245.5, 3138.8), 15.0, 0.09, 1.3),
         ("traces/nyc-taxi.csv", (237.8, 12_726.0), 50.0, 0.015, 10.0),
     ] {
-        let Some(trace) = test_data(file) else { return };
+        let trace = test_data(file).expect("FLEETNODE_TEST_DATA");
         let result = fleetnode("simulate --peak 2000 -o json").arg(trace).output().await.json();
         let [reactive, headroom, fleetnode, oracle] =
             ["reactive", "headroom", "fleetnode", "oracle"].map(|name| figures(&result, name));

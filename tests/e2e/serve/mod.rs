@@ -3,6 +3,7 @@
 mod bytes;
 mod capacity;
 mod failover;
+mod released;
 mod removal;
 mod rig_checks;
 mod seeing;
