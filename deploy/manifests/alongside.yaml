@@ -190,10 +190,10 @@ spec:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: "fleetnode"
+      priorityClassName: "fleetnode.fleetnode"
       automountServiceAccountToken: true
       # A Service named fleetnode would add FLEETNODE_* variables, the prefix of the flags.
       enableServiceLinks: false
-      priorityClassName: "fleetnode.fleetnode"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -250,8 +250,6 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
-            - name: FLEETNODE_LEADER_ELECT
-              value: "true"
             - name: FLEETNODE_MODE
               value: alongside
             - name: FLEETNODE_NAME
@@ -262,7 +260,6 @@ spec:
               value: asg:tag=REPLACE_TAGS
           ports:
             - {name: http, containerPort: 8087}
-          # HTTP starts once AWS and the API server have first answered.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

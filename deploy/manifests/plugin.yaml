@@ -219,10 +219,10 @@ spec:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: "fleetnode"
+      priorityClassName: "fleetnode.fleetnode"
       automountServiceAccountToken: true
       # A Service named fleetnode would add FLEETNODE_* variables, the prefix of the flags.
       enableServiceLinks: false
-      priorityClassName: "fleetnode.fleetnode"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -283,8 +283,6 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
-            - name: FLEETNODE_LEADER_ELECT
-              value: "true"
             - name: FLEETNODE_MODE
               value: plugin
             - name: FLEETNODE_NAME
@@ -300,7 +298,6 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 5}
-          # HTTP starts once AWS and the API server have first answered.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

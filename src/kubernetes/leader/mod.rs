@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub(crate) use election::{Candidate, Election, take};
+pub(crate) use election::{Candidate, take};
 
 /// A cheap handle on whether this replica leads. At first it does not.
 #[derive(Clone, Default)]
