@@ -49,6 +49,8 @@ fleetScalers:
   enabled: true
   # Install and upgrade the CRD while the controller is on. An uninstall keeps it.
   installCRD: true
+  # Install the ValidatingAdmissionPolicy that keeps allocated pods through scale-downs and rollouts.
+  admissionPolicy: true
   webhook:
     # Refuse at admission what the CRD's own rules cannot check: cron lines, time zones, a second owner.
     enabled: false

@@ -29,7 +29,7 @@ const KINDS: [(&str, &str); 17] = [
     ("argoproj.io/v1alpha1", "Rollout"),
     ("fleetnode.dev/v1alpha1", "FleetScaler"),
 ];
-const CLUSTER_SCOPED: [&str; 8] = [
+const CLUSTER_SCOPED: [&str; 10] = [
     "Node",
     "Namespace",
     "ClusterRole",
@@ -37,6 +37,8 @@ const CLUSTER_SCOPED: [&str; 8] = [
     "CustomResourceDefinition",
     "PriorityClass",
     "MutatingWebhookConfiguration",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
 ];
 
