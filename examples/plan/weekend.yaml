@@ -34,6 +34,10 @@ spec:
       - id: tournament
         type: Schedule
         schedule:
+          # Agones 1.54 refuses a schedule that lacks either date.
+          between:
+            start: "2025-01-01T00:00:00Z"
+            end: "2099-01-01T00:00:00Z"
           activePeriod:
             timezone: Europe/Berlin
             startCron: 0 18 * * SAT
