@@ -73,6 +73,10 @@ pub(super) fn is_json(text: &str) -> bool {
 }
 
 pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
+    // Two commas a sample, and three full series: more would take seconds only to be refused.
+    if text.matches(',').nth(6 * MOST_ROWS).is_some() {
+        return Err(too_much(&format!("{MOST_ROWS} samples")));
+    }
     let mut notes = Vec::new();
     // `promtool` prints the bare result.
     let answer = match text.trim_start().starts_with('[') {

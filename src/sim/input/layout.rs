@@ -223,7 +223,10 @@ impl Layout {
         };
         first -= sample.iter().take(first).rev().take_while(|row| is_data(row)).count();
         let (above, data) = sample.split_at_checked(first)?;
-        let header = above.last().filter(|row| row.cells.len() > 1).cloned();
+        // A row of units under the names has none for the time.
+        let names =
+            above.iter().rev().take(2).map_while(|row| (row.cells.len() > 1).then_some(row));
+        let header = names.min_by_key(|row| row.cell(time.column).is_empty()).cloned();
         if time.count == Some(Count::Epoch) && are_serial_days(data, time.column) {
             time.count = Some(Count::SerialDays);
         }

@@ -171,6 +171,12 @@ fn one_of_several_series_is_chosen_by_name_or_number() {
 }
 
 #[test]
+fn a_row_of_units_is_not_the_header() {
+    let text = timed("time,arena,lobby\n,pods,pods\n@0,1,3\n@1,2,4\n");
+    assert_eq!(with(text, &column("lobby")), Ok(vec![(T, 3.0), (T + 60.0, 4.0)]));
+}
+
+#[test]
 fn what_is_passed_over_is_noted() {
     let text = timed("time,value\n@0,1\n@1,\n@2,3\n@2,4\nSum,8\n");
     let (trace, notes) = read(text.as_bytes(), &Choices::default()).unwrap();
