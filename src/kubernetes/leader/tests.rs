@@ -7,6 +7,7 @@ use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::election::Election;
 use super::*;
 
 const LEASE: Duration = Duration::from_secs(15);
