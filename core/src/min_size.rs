@@ -14,7 +14,7 @@ pub const FLOOR_TAG: &str = "fleetnode.dev/floor";
 pub struct Marks {
     /// The operator's minimum.
     pub operator: u32,
-    /// The group's minimum before fleetnode's latest write.
+    /// The group's minimum before a write that is under way; otherwise the same as `new`.
     pub old: u32,
     /// The minimum that fleetnode wrote, or was about to.
     pub new: u32,
@@ -42,9 +42,9 @@ impl Marks {
         ])
     }
 
-    /// The operator's minimum, given the group's: a value that fleetnode did not write is theirs.
-    pub(crate) fn operator_min(self, cloud_min: u32) -> u32 {
-        if cloud_min == self.old || cloud_min == self.new { self.operator } else { cloud_min }
+    /// Whether this minimum is one of the two floors. Any other value is the operator's.
+    pub fn names(self, min: u32) -> bool {
+        min == self.old || min == self.new
     }
 }
 
@@ -54,12 +54,14 @@ impl Marks {
 /// tag then wins, so that a peak does not become permanent.
 pub(crate) fn operator_min(tags: &BTreeMap<String, String>, cloud_min: u32) -> u32 {
     match Marks::read(tags) {
-        Some(marks) => marks.operator_min(cloud_min),
+        Some(marks) if marks.names(cloud_min) => marks.operator,
+        Some(_) => cloud_min,
         None => tagged_min(tags).unwrap_or(cloud_min),
     }
 }
 
-fn tagged_min(tags: &BTreeMap<String, String>) -> Option<u32> {
+/// What the operator's tag says, if it is there and well formed.
+pub fn tagged_min(tags: &BTreeMap<String, String>) -> Option<u32> {
     tags.get(OPERATOR_TAG)?.trim().parse().ok()
 }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Bounds, CloudProvider, GroupName};
+use fleetnode_core::gate::Gate;
 use fleetnode_core::planner::{DEFAULT_BOOT_TIME, Settings};
 use fleetnode_core::time::format_duration;
 use jiff::Timestamp;
 
-use crate::executor::{ActionKind, Executor, Gate, Mode};
+use crate::executor::{ActionKind, Backends, Executor, Mode};
 use crate::failure::Failure;
 use crate::output;
 use crate::service::{Planning, Tuning};
@@ -51,14 +52,14 @@ async fn play() -> Result<(Vec<Vec<String>>, [String; 2]), Failure> {
     let group = [(GROUP, Bounds { min: 4, max: 50 })];
     let sandbox = Arc::new(Sandbox::new(Timestamp::UNIX_EPOCH, DEFAULT_BOOT_TIME, &group));
     let (name, cloud, clock) = (GroupName::from(GROUP), sandbox.cloud.clone(), sandbox.clone());
-    let gate = Gate {
-        cloud: cloud.clone(),
-        nodes: sandbox.clone(),
-        shelf: sandbox.clone(),
-        dry_run: false,
-        leads: Arc::new(|| true),
-    };
-    let executor = Executor::new(gate, Mode::Standalone, Arc::new(move || clock.now()));
+    let backends =
+        Backends { cloud: cloud.clone(), nodes: sandbox.clone(), records: sandbox.clone() };
+    let executor = Executor::new(
+        Gate::sole_writer(),
+        backends,
+        Mode::Standalone,
+        Arc::new(move || clock.now()),
+    );
     let settings = Settings { hold: HOLD, buy_for_unschedulable: true, ..Default::default() };
     let mut planning = Planning::new(Tuning { settings, ..Default::default() });
     let mut actions = executor.actions();

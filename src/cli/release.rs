@@ -1,7 +1,10 @@
-//! The `release` command: undoes what fleetnode left on the groups.
+//! The `release` command: undoes what fleetnode left on groups and on others' objects.
 
 use std::time::Duration;
 
+use fleetnode_core::cloud::CloudProvider;
+use fleetnode_core::cluster::REMOVAL_TAINT;
+use fleetnode_core::gate::Gate;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams, Patch, PatchParams};
@@ -9,10 +12,10 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::cloud::{self, GroupFlags};
-use crate::executor::{Shelf, release_all};
+use crate::executor::{Released, lift_taints, release_all};
 use crate::failure::Failure;
-use crate::kubernetes::store::{ApiError, HomeFlags, call};
-use crate::kubernetes::{self, ClusterFlags};
+use crate::kubernetes::store::{ApiError, HomeFlags, Store, call};
+use crate::kubernetes::{self, ClusterFlags, leader};
 use crate::output;
 
 /// Longer than a pod's usual grace period, and shorter than Helm waits for a hook.
@@ -22,7 +25,7 @@ const STOP_WITHIN: Duration = Duration::from_secs(180);
 pub(super) struct Args {
     #[command(flatten)]
     groups: GroupFlags,
-    /// Also release groups whose tags another installation of fleetnode wrote
+    /// Also release groups whose tags another installation of fleetnode wrote, or may have
     #[arg(long, env = "FLEETNODE_ALL", value_parser = clap::builder::BoolishValueParser::new())]
     all: bool,
     /// First scale this Deployment of fleetnode, in --namespace, to zero and wait for its pods to end
@@ -39,37 +42,66 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let (cloud, client) =
         tokio::join!(cloud::connect(&args.groups), kubernetes::connect(&args.cluster));
     let cloud = cloud?;
-    // The cluster may be gone for good, and the tags are enough to give MinSize back.
-    let store = match client {
-        Ok(client) => {
-            let store = args.home.open(&client);
-            if let Some(name) = &args.stop_deployment {
-                stop(&client, &store.namespace, name)
-                    .await
-                    .map_err(|error| Failure::Failed(error.message))?;
-            }
-            Some(store)
-        }
+    let client = match client {
+        Ok(client) => client,
         Err(failure @ Failure::Input(_)) => return Err(failure),
         Err(failure) if args.stop_deployment.is_some() => return Err(failure),
+        // The cluster may be gone for good, and the tags are enough to give MinSize back.
         Err(failure) => {
-            tracing::warn!("{failure}. Without its records, scale-in protection stays as it is");
-            None
+            tracing::warn!(
+                "{failure}. Only MinSize and its tags are released, and only in the groups that \
+                 the flags name; make sure that fleetnode is not running"
+            );
+            let permit = Gate::sole_writer().permit().map_err(failed)?;
+            return report(&release_all(&permit, &*cloud, None, args.all).await.map_err(failed)?);
         }
     };
-    let shelf = store.as_ref().map(|store| store as &dyn Shelf);
-    let results = release_all(&*cloud, shelf, args.all).await;
-    let results = results.map_err(|refusal| Failure::Failed(refusal.to_string()))?;
+    let store = args.home.open(&client);
+    if let Some(name) = &args.stop_deployment {
+        stop(&client, &store.namespace, name).await.map_err(failed)?;
+    }
+    // While this holds the Lease, no replica of the service can write.
+    let (leadership, election) = leader::take(&client, &store.namespace, &store.name).await?;
+    let gate = Gate::new(move || leadership.term());
+    let result = release(&gate, &*cloud, &client, &store, args.all).await;
+    election.resign().await;
+    result
+}
 
-    let rows = results.iter().map(|(name, result)| match result {
-        Ok(done) => vec![name.to_string(), done.clone()],
-        Err(refusal) => vec![name.to_string(), format!("failed: {refusal}")],
+/// Goes on after a failure, so that as little as possible is left.
+async fn release(
+    gate: &Gate,
+    cloud: &dyn CloudProvider,
+    client: &kube::Client,
+    store: &Store,
+    all: bool,
+) -> Result<(), Failure> {
+    let permit = gate.permit().map_err(failed)?;
+    let groups = release_all(&permit, cloud, Some(store), all).await.map_err(failed);
+    let nodes = groups.iter().flatten().flat_map(|group| group.provider_ids.clone()).collect();
+    let groups = groups.and_then(|groups| report(&groups));
+    let taints = lift_taints(&permit, client, &nodes).await.map_err(failed).and_then(|lifted| {
+        let say =
+            |node| output::print(&format!("lifted the taint {REMOVAL_TAINT} from node {node}"));
+        lifted.iter().try_for_each(say)
+    });
+    groups.and(taints)
+}
+
+fn report(groups: &[Released]) -> Result<(), Failure> {
+    let rows = groups.iter().map(|Released { group, result, .. }| match result {
+        Ok(done) => vec![group.to_string(), done.clone()],
+        Err(refusal) => vec![group.to_string(), format!("failed: {refusal}")],
     });
     output::print(&output::table(&["GROUP", "RESULT"], rows))?;
-    match results.iter().find_map(|(name, result)| Some((name, result.as_ref().err()?))) {
-        Some((name, refusal)) => Err(Failure::Failed(format!("cannot release {name}: {refusal}"))),
+    match groups.iter().find_map(|it| Some((&it.group, it.result.as_ref().err()?))) {
+        Some((name, refusal)) => Err(failed(format!("cannot release {name}: {refusal}"))),
         None => Ok(()),
     }
+}
+
+fn failed(cause: impl ToString) -> Failure {
+    Failure::Failed(cause.to_string())
 }
 
 /// Stops the service, which would otherwise write its floors again.

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use clap::builder::BoolishValueParser;
+use fleetnode_core::gate::Gate;
 use futures::future::OptionFuture;
-use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{PlanFlags, up_to_a_day};
 use super::scalers::{self, ScalerFlags};
 use crate::cloud::{self, GroupFlags};
-use crate::executor::{Executor, Gate, LiveNodes, Mode};
+use crate::executor::{Backends, Executor, LiveNodes, Mode, steady_clock};
 use crate::failure::Failure;
 use crate::kubernetes::leader::{Candidate, Leadership};
 use crate::kubernetes::store::HomeFlags;
@@ -112,14 +112,13 @@ async fn serve(
 
     let (store, watches) = (args.home.open(&client), Watches::start(client.clone(), done));
     let lease = leadership.clone();
-    let gate = Gate {
+    let gate = if args.dry_run { Gate::dry_run() } else { Gate::new(move || lease.term()) };
+    let backends = Backends {
         cloud,
         nodes: Arc::new(LiveNodes { client: client.clone(), watches: watches.clone() }),
-        shelf: Arc::new(store.clone()),
-        dry_run: args.dry_run,
-        leads: Arc::new(move || lease.is_leader()),
+        records: Arc::new(store.clone()),
     };
-    let engine = Engine::new(Executor::new(gate, args.plan.mode, Arc::new(Timestamp::now)));
+    let engine = Engine::new(Executor::new(gate, backends, args.plan.mode, steady_clock()));
 
     let serving = status.clone().serve_engine(engine.clone(), ports.grpc, stop.clone());
     let serving = supervisor.spawn("the gRPC server", serving);

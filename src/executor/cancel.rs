@@ -2,26 +2,26 @@
 
 use std::time::Duration;
 
+use fleetnode_core::cloud::Group;
 use fleetnode_core::planner::GroupPlan;
 use fleetnode_core::time::elapsed;
 
-use super::Outlook;
 use super::raise::PROVISION_TIME;
-use super::turn::Turn;
-use super::{ActionKind, Mode, Refusal, least};
+use super::writer::GroupWriter;
+use super::{ActionKind, Mode, Outlook, Refusal, lowest_size};
 
 /// How long a failed launch is left for cluster-autoscaler, which backs the group off only if it
 /// sees the failure itself, and reads instances every two minutes.
 const GRACE: Duration = Duration::from_secs(150);
 
-impl Turn<'_> {
+impl GroupWriter<'_> {
     /// Cancels what a failed launch left, so that it cannot arrive on top of the next group's.
     pub(super) async fn cancel_failed(
         &mut self,
         outlook: &Outlook,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
-        let group = self.remembered()?;
+        let group = self.cached()?;
         let failure = group.launch_failure.as_ref();
         let Some(failure) = failure.filter(|_| plan.cancel_missing && group.missing() > 0) else {
             self.state.failing_since = None;
@@ -32,18 +32,18 @@ impl Turn<'_> {
         let asked = self.state.asked_at.is_some_and(|at| elapsed(at, now) < PROVISION_TIME);
         let ours =
             self.executor.mode == Mode::Standalone || self.state.bought_at.is_some() && !asked;
-        if !outlook.may_lower()
-            || group.desired <= least(&group)
+        if !self.may_lower
+            || group.desired <= lowest_size(&group)
             || !ours && !self.waited(Some(since), GRACE)
         {
             return Ok(());
         }
         let why = format!("a launch failed: {}", failure.message);
-        self.cancel(u32::MAX, &why, Some(plan)).await.map(drop)
+        self.cancel(u32::MAX, outlook, &why, Some(plan)).await.map(drop)
     }
 
-    pub(super) async fn decrease(&mut self, delta: u32) -> Result<(), Refusal> {
-        if self.cancel(delta, "cluster-autoscaler gave up on it", None).await? > 0 {
+    pub(super) async fn decrease(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
+        if self.cancel(delta, outlook, "cluster-autoscaler gave up on it", None).await? > 0 {
             return Ok(());
         }
         Err(Refusal::Unsafe(format!(
@@ -56,29 +56,27 @@ impl Turn<'_> {
     pub(super) async fn cancel(
         &mut self,
         most: u32,
+        outlook: &Outlook,
         why: &str,
         cause: Option<&GroupPlan>,
     ) -> Result<u32, Refusal> {
-        let spare = |group: &fleetnode_core::cloud::Group| {
-            let above_min = group.desired.saturating_sub(least(group));
+        let spare = |group: &Group| {
+            let above_min = group.desired.saturating_sub(lowest_size(group));
             most.min(group.missing()).min(above_min)
         };
-        let mut group = self.read().await?;
+        let group = self.read().await?;
         if spare(&group) == 0 {
             return Ok(0);
         }
-        self.certain(&group).await?;
-        // An instance may launch between the read and the write, and the cloud would then choose
-        // one to end. With all the others protected, it can only choose a new one.
-        if self.shield(&group).await? {
-            group = self.read().await?;
-        }
+        self.check_settled(&group).await?;
+        let group = self.protect_all(group, outlook, "capacity is being cancelled").await?;
+        self.check_settled(&group).await?;
         let cancelled = spare(&group);
         if cancelled > 0 {
             let (name, size) = (self.name, group.desired - cancelled);
             let now = self.now();
-            self.note(|record| record.lowering = Some((size, now))).await?;
-            self.set_desired(size).await?;
+            self.save_record(|record| record.lowering = Some((size, now))).await?;
+            self.set_desired(size, None).await?;
             let message = format!(
                 "lowered {name} from {} to {size} nodes, cancelling capacity with no instance: {why}",
                 group.desired

@@ -1,15 +1,19 @@
 //! The executor's access to a real cluster.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use fleetnode_core::cluster::REMOVAL_TAINT;
+use fleetnode_core::gate::Permit;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
 use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::access::{NodeAccess, Shelf};
+use super::backends::{NodeAccess, RecordStore};
 use crate::kubernetes::Watches;
-use crate::kubernetes::store::{ApiError, Store, call};
+use crate::kubernetes::store::{ApiError, Store, call, write};
 
 const TOPIC: &str = "groups";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -63,35 +67,77 @@ impl NodeAccess for LiveNodes {
         }))
     }
 
-    async fn set_taint(&self, name: &str, tainted: bool) -> Result<(), ApiError> {
-        let Some(node) = self.node(name).await? else { return Ok(()) };
-        let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-        if taints.iter().any(|taint| taint.key == REMOVAL_TAINT) == tainted {
-            return Ok(());
+    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
+        match self.node(node).await? {
+            Some(node) => set_taint(permit, &self.client, node, tainted).await.map(drop),
+            None => Ok(()),
         }
-        taints.retain(|taint| taint.key != REMOVAL_TAINT);
-        if tainted {
-            let (key, effect) = (REMOVAL_TAINT.to_owned(), "NoSchedule".to_owned());
-            taints.push(Taint { key, effect, ..Default::default() });
+    }
+}
+
+/// Whether the node had to be changed.
+async fn set_taint(
+    permit: &Permit,
+    client: &kube::Client,
+    node: Node,
+    tainted: bool,
+) -> Result<bool, ApiError> {
+    let name = node.name_any();
+    let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+    if taints.iter().any(|taint| taint.key == REMOVAL_TAINT) == tainted {
+        return Ok(false);
+    }
+    taints.retain(|taint| taint.key != REMOVAL_TAINT);
+    if tainted {
+        let (key, effect) = (REMOVAL_TAINT.to_owned(), "NoSchedule".to_owned());
+        taints.push(Taint { key, effect, ..Default::default() });
+    }
+    // The list is written whole, so the version keeps another writer's taint from being lost.
+    let patch = Patch::Merge(json!({
+        "metadata": {"resourceVersion": node.metadata.resource_version},
+        "spec": {"taints": taints},
+    }));
+    let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
+    let doing = || format!("change the taints of node {name}");
+    write(permit, doing, nodes.patch(&name, &params, &patch)).await?;
+    Ok(true)
+}
+
+/// Lifts the taint from the nodes with these provider IDs, and names those that had it.
+pub(crate) async fn lift_taints(
+    permit: &Permit,
+    client: &kube::Client,
+    provider_ids: &BTreeSet<Arc<str>>,
+) -> Result<Vec<String>, ApiError> {
+    let (nodes, mut params) = (Api::<Node>::all(client.clone()), ListParams::default().limit(100));
+    let mut lifted = Vec::new();
+    loop {
+        let page = call(|| "list the nodes".to_owned(), nodes.list(&params)).await?;
+        for node in page.items {
+            let id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
+            let (name, ours) = (node.name_any(), id.is_some_and(|id| provider_ids.contains(id)));
+            if ours && set_taint(permit, client, node, false).await? {
+                lifted.push(name);
+            }
         }
-        // The list is written whole, so the version keeps another writer's taint from being lost.
-        let patch = Patch::Merge(json!({
-            "metadata": {"resourceVersion": node.metadata.resource_version},
-            "spec": {"taints": taints},
-        }));
-        let (nodes, params) = (Api::<Node>::all(self.client.clone()), PatchParams::default());
-        let doing = || format!("change the taints of node {name}");
-        call(doing, nodes.patch(name, &params, &patch)).await.map(drop)
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(lifted);
+        }
     }
 }
 
 #[async_trait]
-impl Shelf for Store {
+impl RecordStore for Store {
     async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
         Store::load(self, TOPIC).await
     }
 
-    async fn save(&self, document: Vec<u8>) -> Result<(), ApiError> {
-        Store::save(self, TOPIC, document).await
+    async fn save(&self, permit: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
+        Store::replace(self, permit, TOPIC, document).await
+    }
+
+    async fn installation(&self) -> Result<u32, ApiError> {
+        Store::installation(self).await
     }
 }

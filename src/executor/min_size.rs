@@ -1,81 +1,180 @@
-//! `alongside` mode: writes the floor as the group's `MinSize`.
+//! `alongside` mode: writes the floor as the group's `MinSize`, and gives the operator's back.
 //!
-//! The order is the copy in the cluster, then the tags, then `MinSize`. Wherever the process
-//! dies, `MinSize` is one of the two floors in the tags, so it is never taken for the operator's.
+//! The order is the copy in the cluster, the tags with both floors, `MinSize`, and the tags with
+//! the new floor alone. Wherever the process dies, the tags name `MinSize`, so it is never taken
+//! for the operator's. Once it is done, any other value is theirs, the old floor too.
 
 use fleetnode_core::cloud::Group;
-use fleetnode_core::min_size::Marks;
+use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
 use fleetnode_core::planner::GroupPlan;
 
-use super::Outlook;
-use super::turn::{DOUBT, Turn};
+use super::records::STALE_READS;
+use super::writer::GroupWriter;
 use super::{ActionKind, Refusal};
 
-impl Turn<'_> {
-    pub(super) async fn write_floor(
+pub(super) const TAGS: [&str; 2] = [OPERATOR_TAG, FLOOR_TAG];
+
+pub(super) fn is_tagged(group: &Group) -> bool {
+    TAGS.iter().any(|key| group.tags.contains_key(*key))
+}
+
+impl GroupWriter<'_> {
+    pub(super) async fn write_floor(&mut self, plan: &GroupPlan) -> Result<(), Refusal> {
+        let group = self.cached()?;
+        if self.next_tags(plan, &group, group.desired)?.is_none() {
+            return Ok(());
+        }
+        let mut group = self.read().await?;
+        // The second round leaves the old floor out of the tags.
+        for _ in 0..2 {
+            let Some(marks) = self.next_tags(plan, &group, group.desired)? else { break };
+            self.write_tags(&group, marks).await?;
+            if marks.new != group.cloud.min {
+                self.set_min_size(plan, marks, None).await?;
+            }
+            group = self.cached()?;
+        }
+        Ok(())
+    }
+
+    /// Raises `MinSize` and desired capacity in one call, so that the cloud refuses a lower size
+    /// that cluster-autoscaler works out from its cache. False if `MinSize` cannot rise now.
+    pub(super) async fn raise_with_min_size(
         &mut self,
-        outlook: &Outlook,
         plan: &GroupPlan,
-    ) -> Result<(), Refusal> {
-        let (ledger, gate) = (&self.executor.ledger, &self.executor.gate);
-        if self.next_marks(outlook, plan, &*self.remembered()?).is_none() {
-            return Ok(());
+        group: &Group,
+        size: u32,
+    ) -> Result<bool, Refusal> {
+        self.executor.records.load(&self.permit).await?;
+        let marks = self.next_tags(plan, group, size)?;
+        let Some(marks) = marks.filter(|marks| marks.new > group.cloud.min) else {
+            return Ok(false);
+        };
+        self.write_tags(group, marks).await?;
+        self.set_min_size(plan, marks, Some(size)).await.map(|()| true)
+    }
+
+    /// What to write, unless `MinSize`, the tags and the copy are as they should be, or must wait.
+    fn next_tags(
+        &mut self,
+        plan: &GroupPlan,
+        group: &Group,
+        desired: u32,
+    ) -> Result<Option<Marks>, Refusal> {
+        if self.has_foreign_tags(group) {
+            return Err(Refusal::Unsafe(
+                "another installation of fleetnode wrote its tags; if that one is gone, stop this \
+                 one and run `fleetnode release --all`"
+                    .to_owned(),
+            ));
         }
-        let group = self.read().await?;
-        let Some(marks) = self.next_marks(outlook, plan, &group) else { return Ok(()) };
-        // The last write may have been done although this read does not show it. New tags
-        // would then name neither floor, so only that same write may be made.
-        if let Some((last, at)) = ledger.record(self.name).min_size
-            && last.new != group.cloud.min
-            && last != marks
-            && !self.waited(Some(at), DOUBT)
-        {
-            return Ok(());
+        let (current, operator) = (group.cloud.min, group.operator_min());
+        // A plan made while the tags were gone took MinSize itself for the operator's min.
+        let same_min = plan.min == group.min();
+        let floor = plan.floor.min(plan.target).max(operator).min(group.cloud.max);
+        // A MinSize above desired capacity would buy nodes past the executor's own checks.
+        let new = match floor.min(desired.max(operator)) {
+            floor if same_min && (floor > current || self.may_lower) => floor,
+            _ => current,
+        };
+        let install = self.executor.records.read(|records| records.install);
+        let (marks, record) = (Marks { operator, old: current, new, install }, self.record());
+        let copy = record.copy_for(group);
+        let in_step = match self.cloud().group(self.name).and_then(|it| Marks::read(&it.tags)) {
+            Some(tags) => tags == marks && copy == Some(marks) && record.group_id == group.id,
+            None => copy.is_none() && operator == current,
+        };
+        // An unconfirmed group may hide an edit of the operator's.
+        if new == current && in_step || group.unconfirmed {
+            return Ok(None);
         }
-        let now = self.now();
-        ledger.change(self.name, |record| record.min_size = Some((marks, now)));
-        ledger.save(gate).await?;
-        self.write()?.cloud.set_tags(self.name, &marks.tags()).await?;
-        let (name, Marks { operator, new, .. }) = (self.name, marks);
-        if new == group.cloud.min {
+        // The last write may have been done although this read does not show it. New tags would
+        // then name neither floor, so only that same write may be made.
+        let hidden = copy.is_some_and(|last| last.new != current && last != marks);
+        let written_at = record.min_size.filter(|_| hidden).map(|(_, at)| at);
+        Ok(self.waited(written_at, STALE_READS).then_some(marks))
+    }
+
+    async fn write_tags(&mut self, group: &Group, marks: Marks) -> Result<(), Refusal> {
+        let (last, now) = (self.record().copy_for(group), self.now());
+        self.change_record(|record| {
+            (record.min_size, record.group_id) = (Some((marks, now)), group.id.clone());
+        });
+        self.executor.records.save(&self.permit).await?;
+        let deleted = self.cloud().group(self.name).is_some_and(|it| !is_tagged(&it));
+        self.send(self.cloud().set_tags(self.name, &marks.tags())).await?;
+        let Marks { operator, old, new, .. } = marks;
+        if old == new && (deleted || last.is_none_or(|last| last.operator != operator)) {
             let message =
-                format!("wrote the tags of {name} again: the operator's min is {operator}");
+                format!("wrote the tags of {} again: the operator's min is {operator}", self.name);
             self.report(ActionKind::MinSizeSet, message, None);
-            return Ok(());
         }
-        self.write()?.cloud.set_min_size(name, new).await?;
+        Ok(())
+    }
+
+    async fn set_min_size(
+        &mut self,
+        plan: &GroupPlan,
+        Marks { operator, old, new, .. }: Marks,
+        desired: Option<u32>,
+    ) -> Result<(), Refusal> {
+        let (earlier, now) = (self.record().unanswered_min_size.contains_key(&new), self.now());
+        // The copy names this floor already, so the next leader needs no second record of it yet.
+        self.change_record(|record| record.unanswered_min_size.extend([(new, now)]));
+        let result = match desired {
+            Some(size) => self.set_desired(size, Some(new)).await,
+            None => self.send(self.cloud().set_min_size(self.name, new)).await,
+        };
+        if !earlier && !result.as_ref().is_err_and(Refusal::is_unanswered) {
+            self.change_record(|record| record.unanswered_min_size.retain(|sent, _| *sent != new));
+        }
+        result?;
         let message = format!(
-            "set MinSize of {name} from {} to {new}, over the operator's {operator}: {}",
-            group.cloud.min,
+            "set MinSize of {} from {old} to {new}, over the operator's {operator}: {}",
+            self.name,
             plan.reasons.join("; ")
         );
         self.report(ActionKind::MinSizeSet, message, None);
         Ok(())
     }
 
-    /// What to write, unless `MinSize`, the tags and the copy are all as they should be.
-    fn next_marks(&self, outlook: &Outlook, plan: &GroupPlan, group: &Group) -> Option<Marks> {
-        let (current, operator) = (group.cloud.min, group.operator_min());
-        // A plan made while the tags were gone took MinSize itself for the operator's min.
-        let same_min = plan.min == group.min();
-        let floor = plan.floor.min(plan.target).max(operator).min(group.cloud.max);
-        // A MinSize above desired capacity would buy nodes past the executor's own checks.
-        let new = match floor.min(group.desired.max(operator)) {
-            floor if same_min && (floor > current || outlook.may_lower()) => floor,
-            _ => current,
-        };
-        let ledger = &self.executor.ledger;
-        let copy = ledger.record(self.name).min_size.map(|(marks, _)| marks);
-        let tags =
-            self.executor.cloud().group(self.name).and_then(|group| Marks::read(&group.tags));
-        let in_step = match tags {
-            Some(tags) => copy == Some(tags) && tags.operator == operator && tags.new == current,
-            None => copy.is_none() && operator == current,
-        };
-        // Tags that are only written again go on naming the last floor, which a read may hide.
-        let last = copy.filter(|copy| new == current && copy.operator == operator);
-        let old = last.map_or(current, |last| last.new);
-        let install = ledger.read(|records| records.install);
-        (new != current || !in_step).then_some(Marks { operator, old, new, install })
+    /// Takes down a floor that was written while the mode was `alongside`.
+    pub(super) async fn remove_floor(&mut self) -> Result<(), Refusal> {
+        if self.may_lower && self.has_floor(&*self.cached()?) {
+            let group = self.read().await?;
+            self.restore_min_size(&group).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn restore_min_size(&mut self, group: &Group) -> Result<(), Refusal> {
+        let record = self.record();
+        if !self.has_floor(group) {
+            self.change_record(|record| record.forget_min_size());
+            return Ok(());
+        }
+        // A floor that landed after the tags were gone would pass for the operator's min.
+        if group.unconfirmed
+            || !record.unanswered_min_size.is_empty()
+            || !self.waited(record.min_size.map(|(_, at)| at), STALE_READS)
+        {
+            return Ok(());
+        }
+        // The tags go last: until MinSize is back, they are what tells it from the operator's.
+        let min = group.operator_min();
+        self.send(self.cloud().set_min_size(self.name, min)).await?;
+        self.send(self.cloud().delete_tags(self.name, &TAGS)).await?;
+        self.save_record(|record| record.forget_min_size()).await?;
+        let message = format!("gave {} its own MinSize of {min} back", self.name);
+        self.report(ActionKind::Released, message, None);
+        Ok(())
+    }
+
+    fn has_floor(&self, group: &Group) -> bool {
+        is_tagged(group) && !self.has_foreign_tags(group)
+    }
+
+    fn has_foreign_tags(&self, group: &Group) -> bool {
+        self.executor.records.read(|records| records.is_foreign(group))
     }
 }

@@ -1,43 +1,47 @@
-//! Carries out plans and cluster-autoscaler's requests. Every change to the cloud is made here.
+//! Carries out plans and cluster-autoscaler's requests. Every change to a group is made here.
 
-mod access;
 mod action;
+mod backends;
 mod cancel;
+mod delete;
 mod error;
-mod gate;
 mod live;
 mod min_size;
 mod outlook;
 mod protect;
 mod raise;
 mod reconcile;
+mod record_cache;
 mod records;
 mod release;
-mod remove;
 mod shrink;
-mod turn;
+mod terminate;
+mod unregistered;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudProvider, Group, GroupName, InstanceId};
+use fleetnode_core::gate::{Gate, GateClosed, Permit, Term};
 use fleetnode_core::planner::GroupPlan;
+use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-pub(crate) use access::{NodeAccess, Shelf};
 pub(crate) use action::{Action, ActionKind};
+pub(crate) use backends::{Backends, NodeAccess, RecordStore};
 pub(crate) use error::Refusal;
-pub(crate) use gate::Gate;
-pub(crate) use live::LiveNodes;
+pub(crate) use live::{LiveNodes, lift_taints};
 pub(crate) use outlook::Outlook;
 pub(crate) use records::Records;
-pub(crate) use release::release_all;
+pub(crate) use release::{Released, release_all};
 
-use records::Ledger;
-use turn::{GroupState, Turn};
+use delete::Deletion;
+use record_cache::RecordCache;
+use writer::{GroupState, GroupWriter};
 
 /// How a floor is held, and who removes nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -50,8 +54,14 @@ pub(crate) enum Mode {
     Standalone,
 }
 
-/// The time now.
+/// The time now, on a clock that never steps. It need not agree with any other process's.
 pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// The wall time at this call, moved on by the monotonic clock alone.
+pub(crate) fn steady_clock() -> Clock {
+    let (wall, started) = (Timestamp::now(), tokio::time::Instant::now());
+    Arc::new(move || after(wall, started.elapsed()))
+}
 
 /// What cluster-autoscaler may ask for.
 #[derive(Debug, Clone)]
@@ -64,69 +74,99 @@ pub(crate) enum Request {
     Decrease(u32),
 }
 
+/// Gives the latest plan, once there is one.
+type Latest<'a> = &'a (dyn Fn() -> Option<Arc<Outlook>> + Sync);
+
 /// cluster-autoscaler gives a call 5 s. Nothing is begun for it after this long.
-const PATIENCE: Duration = Duration::from_secs(4);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// How often [`Executor::keep_records`] is to be called.
+pub(crate) const CHECK_RECORDS_EVERY: Duration = Duration::from_secs(5);
 
 /// The lowest desired capacity that both the operator and the cloud allow.
-fn least(group: &Group) -> u32 {
+fn lowest_size(group: &Group) -> u32 {
     group.min().max(group.cloud.min)
 }
 
 pub(crate) struct Executor {
     gate: Gate,
+    cloud: Arc<dyn CloudProvider>,
+    nodes: Arc<dyn NodeAccess>,
+    records: RecordCache,
     mode: Mode,
     clock: Clock,
-    ledger: Ledger,
+    /// The latest term, and when it was first seen.
+    term: Mutex<Option<(Term, Timestamp)>>,
     /// The lock of a group is held from a read until the writes that rest on it are done.
     groups: Mutex<BTreeMap<GroupName, Arc<tokio::sync::Mutex<GroupState>>>>,
+    /// The deletes that wait for a group's lock. Whoever gets it serves them all.
+    deletions: Mutex<BTreeMap<GroupName, Vec<Deletion>>>,
     /// Why each group's latest change failed, until one succeeds.
     failures: Mutex<BTreeMap<GroupName, Vec<String>>>,
     actions: broadcast::Sender<Action>,
 }
 
 impl Executor {
-    pub(crate) fn new(gate: Gate, mode: Mode, clock: Clock) -> Self {
-        let (ledger, groups, failures) = Default::default();
-        Self { gate, mode, clock, ledger, groups, failures, actions: broadcast::Sender::new(1024) }
+    pub(crate) fn new(gate: Gate, backends: Backends, mode: Mode, clock: Clock) -> Self {
+        let Backends { cloud, nodes, records } = backends;
+        let records = RecordCache::new(records, clock.clone());
+        let (term, groups, deletions, failures) = Default::default();
+        let actions = broadcast::Sender::new(1024);
+        Self {
+            gate,
+            cloud,
+            nodes,
+            records,
+            mode,
+            clock,
+            term,
+            groups,
+            deletions,
+            failures,
+            actions,
+        }
     }
 
-    /// The provider, for reading.
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The provider. Without a permit it can only be read.
     pub(crate) fn cloud(&self) -> &Arc<dyn CloudProvider> {
-        &self.gate.cloud
+        &self.cloud
     }
 
     pub(crate) fn actions(&self) -> broadcast::Receiver<Action> {
         self.actions.subscribe()
     }
 
-    /// Whether this process may write now.
-    pub(crate) fn writes(&self) -> bool {
-        self.gate.open().is_ok()
-    }
-
     /// The registered groups, each with the operator's own minimum even where its tags are gone.
     pub(crate) fn groups(&self) -> Vec<Arc<Group>> {
-        self.cloud().groups().into_iter().map(|group| self.ledger.restore_tags(group)).collect()
+        let groups = self.cloud.groups().into_iter();
+        self.records.read(|records| groups.map(|group| records.restore_tags(group)).collect())
     }
 
-    /// Reads the records. Call it at the start and whenever leadership changes.
+    /// Reads the records in a new term, writes them again if they were deleted or damaged, and on
+    /// a standby follows the leader's. Call it at the start, in each new term, and regularly.
+    pub(crate) async fn keep_records(&self) {
+        match self.permit() {
+            Ok((permit, _)) => self.records.repair(&permit).await,
+            Err(_) => self.records.follow(&self.gate).await,
+        }
+    }
+
     pub(crate) async fn take_over(&self) {
-        if !self.writes() {
-            self.ledger.yield_up();
-        }
-        let loaded = self.ledger.load(&self.gate).await;
-        // Stored at once, they tell `release` that tags with another mark are not ours.
-        if let Err(error) = loaded.and(self.ledger.save(&self.gate).await)
-            && self.writes()
-        {
-            tracing::warn!("{error}");
-        }
+        self.keep_records().await;
     }
 
-    /// The groups that [`reconcile`](Self::reconcile) has work for: the planned and the abandoned.
+    pub(crate) fn writes(&self) -> bool {
+        self.gate().permit().is_ok()
+    }
+
+    /// The groups that [`reconcile`](Self::reconcile) has work for: the planned and the recorded.
     pub(crate) fn concerns(&self, outlook: &Outlook) -> Vec<GroupName> {
         let mut names: Vec<_> =
-            self.ledger.read(|records| records.groups.keys().cloned().collect());
+            self.records.read(|records| records.groups.keys().cloned().collect());
         names.extend(outlook.groups.iter().map(|group| group.name.clone()));
         names.sort();
         names.dedup();
@@ -136,9 +176,11 @@ impl Executor {
         names
     }
 
-    /// Why changes to the group are failing, if they are.
+    /// Why changes to the group, or to the records, are failing.
     pub(crate) fn failures(&self, name: &GroupName) -> Vec<String> {
-        self.failures.lock().get(name).cloned().unwrap_or_default()
+        let mut failures = self.failures.lock().get(name).cloned().unwrap_or_default();
+        failures.extend(self.records.failure());
+        failures
     }
 
     /// The `minSize` to give cluster-autoscaler for a group.
@@ -146,48 +188,78 @@ impl Executor {
         self.min_size_by(outlook, outlook.and_then(|it| it.group_plan(&group.name)), group)
     }
 
-    /// The same, given the group's part of the outlook's plan.
+    /// The same, given the group's part of the plan.
     pub(crate) fn min_size_by(
         &self,
         outlook: Option<&Outlook>,
         plan: Option<&GroupPlan>,
         group: &Group,
     ) -> u32 {
-        if self.gate.dry_run {
-            return group.min();
-        }
+        let trusted = match (self.permit(), outlook.zip(plan)) {
+            (Err(GateClosed::DryRun), _) => return group.min(),
+            (Ok((_, since)), Some((outlook, _))) => self.may_lower(outlook, since),
+            _ => false,
+        };
         // The target is below the floor only while the limit on growth holds it back.
         let floor = plan.map_or(0, |plan| plan.floor.min(plan.target));
-        let trusted = plan.is_some() && outlook.is_some_and(Outlook::may_lower);
         let floor = if trusted { floor } else { floor.max(group.desired) };
-        floor.max(least(group)).min(group.max())
+        floor.max(lowest_size(group)).min(group.max())
     }
 
-    /// Does what cluster-autoscaler asks. `latest` gives the outlook, once there is one.
+    /// Does what cluster-autoscaler asks.
     pub(crate) async fn serve(
         &self,
         name: &GroupName,
         request: Request,
-        latest: &(dyn Fn() -> Option<Arc<Outlook>> + Sync),
+        latest: Latest<'_>,
     ) -> Result<(), Refusal> {
-        let deadline = fleetnode_core::time::after((self.clock)(), PATIENCE);
-        let group = self.cloud().group(name).ok_or_else(|| Refusal::UnknownGroup(name.clone()))?;
-        self.gate.open()?;
-        let mut turn = self.turn(name, Some(deadline)).await;
-        turn.usable(&group)?;
-        let outlook = latest();
-        let outlook = outlook.as_deref();
+        let deadline = after((self.clock)(), REQUEST_TIMEOUT);
+        self.cloud.group(name).ok_or_else(|| Refusal::UnknownGroup(name.clone()))?;
+        let (permit, _) = self.permit()?;
         match request {
-            Request::Increase(delta) => turn.increase(delta, outlook).await,
-            Request::Decrease(delta) => turn.decrease(delta).await,
+            Request::Increase(delta) => {
+                let mut writer = self.writer(name, permit, Some(deadline)).await;
+                let outlook = writer.admit(latest)?;
+                writer.increase(delta, &outlook).await
+            }
+            Request::Decrease(delta) => {
+                let mut writer = self.writer(name, permit, Some(deadline)).await;
+                let outlook = writer.admit(latest)?;
+                writer.decrease(delta, &outlook).await
+            }
             Request::Delete { instances, placeholders } => {
-                turn.delete(instances, placeholders, outlook).await
+                self.delete(name, (instances, placeholders), permit, deadline, latest).await
             }
         }
     }
 
-    async fn turn<'a>(&'a self, name: &'a GroupName, deadline: Option<Timestamp>) -> Turn<'a> {
+    /// A permit, and when its term was first seen.
+    fn permit(&self) -> Result<(Permit, Timestamp), GateClosed> {
+        let mut term = self.term.lock();
+        let permit = self.gate.permit()?;
+        term.take_if(|(last, _)| *last != permit.term());
+        let (_, since) = *term.get_or_insert_with(|| (permit.term(), (self.clock)()));
+        Ok((permit, since))
+    }
+
+    /// Whether anything may fall. The last leader may have been holding a floor that this
+    /// replica never saw, so each term starts with a hold of its own.
+    fn may_lower(&self, outlook: &Outlook, leading_since: Timestamp) -> bool {
+        outlook.may_lower() && elapsed(leading_since, (self.clock)()) >= outlook.settings.hold
+    }
+
+    /// Waits until nobody else in this process is changing the group.
+    async fn writer<'a>(
+        &'a self,
+        name: &'a GroupName,
+        permit: Permit,
+        deadline: Option<Timestamp>,
+    ) -> GroupWriter<'a> {
         let state = self.groups.lock().entry(name.clone()).or_default().clone();
-        Turn { executor: self, name, state: state.lock_owned().await, deadline, wake: None }
+        let mut state = state.lock_owned().await;
+        if permit.check().is_ok() {
+            state.enter(permit.term());
+        }
+        GroupWriter { executor: self, name, permit, state, deadline, may_lower: false, wake: None }
     }
 }

@@ -1,110 +1,182 @@
-//! Scale-in protection for busy instances, so that the cloud's own scale-in passes them over.
+//! Scale-in protection, so that the cloud's own scale-in passes over every node with a session.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
+use futures::{StreamExt, TryStreamExt};
 
-use super::Outlook;
-use super::turn::Turn;
-use super::{ActionKind, Refusal};
+use super::records::LATE_WRITES;
+use super::terminate::AT_ONCE;
+use super::writer::GroupWriter;
+use super::{ActionKind, Outlook, Refusal};
 
 /// Sessions start and end all the time, so changes are gathered for this long.
 const PROTECT_EVERY: Duration = Duration::from_secs(2);
 const LIFT_EVERY: Duration = Duration::from_secs(10);
 
-/// How long the cloud is given to act on a lower desired capacity.
-const SHIELD_TIME: Duration = Duration::from_secs(60);
+/// How often a group is read while a write may still land in it.
+const WATCH_EVERY: Duration = Duration::from_secs(5);
 
-impl Turn<'_> {
-    pub(super) async fn protect_busy(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
-        let busy = |instance: &Instance| outlook.node(instance).is_some_and(|node| node.busy);
-        if !unprotected(&*self.remembered()?, busy).is_empty()
-            && self.waited(self.state.protected_at, PROTECT_EVERY)
+/// How long a group or an instance must have been absent before its record is dropped.
+pub(super) const FORGET_AFTER: Duration = Duration::from_secs(600);
+
+/// Whether the instance has a session, or may get one sooner than it could be protected.
+fn needs_protection(outlook: &Outlook, instance: &Instance) -> bool {
+    outlook.nodes(instance).any(|node| node.busy || node.may_become_busy)
+}
+
+impl GroupWriter<'_> {
+    /// Protects the instances that need it, and lifts fleetnode's protection from the others.
+    pub(super) async fn update_protection(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
+        let record = self.record();
+        let all = !record.unanswered_desired.is_empty();
+        if (all || !record.unanswered_min_size.is_empty())
+            && self.waited(self.state.read_at, WATCH_EVERY)
+        {
+            self.read().await?;
+            self.waited(self.state.read_at, WATCH_EVERY);
+        }
+        let wanted = |instance: &Instance| all || needs_protection(outlook, instance);
+        if !unprotected(&*self.cached()?, wanted).is_empty()
+            && (all || self.waited(self.state.protected_at, PROTECT_EVERY))
         {
             // Read again, or protection that someone else has just set would pass for ours.
-            let ids = unprotected(&*self.read_unless_recent().await?, busy);
+            let ids = unprotected(&*self.read_unless_recent().await?, wanted);
             self.state.protected_at = Some(self.now());
-            self.protect(&ids, "they are busy").await?;
+            let why = if all { NO_REPLY } else { "they have a session, or may get one" };
+            self.protect(&ids, why).await?;
         }
 
-        let group = self.remembered()?;
-        let mut idle = self.executor.ledger.record(self.name).protected;
-        idle.retain(|id| group.instance(id).is_none_or(|it| !busy(it) && !out_of_reach(it)));
-        if !idle.is_empty()
-            && outlook.may_lower()
-            && self.waited(self.state.shielded_until, Duration::ZERO)
+        let group = self.cached()?;
+        self.forget_departed(&group);
+        let unneeded = |group: &Group| {
+            let ours = running(group).filter(|it| record.protected.contains(&it.id));
+            ours.filter(|it| !wanted(it)).map(|it| it.id.clone()).collect::<Vec<_>>()
+        };
+        if !unneeded(&group).is_empty()
+            && self.may_lower
+            // The cloud is given this long to act on a lower desired capacity.
+            && self.waited(record.lowering.map(|(_, at)| at), LATE_WRITES)
+            && self.waited(self.state.protect_unanswered_at, LATE_WRITES)
             && self.waited(self.state.lifted_at, LIFT_EVERY)
         {
             self.state.lifted_at = Some(self.now());
-            let group = self.read_unless_recent().await?;
-            idle.retain(|id| !group.instance(id).is_some_and(out_of_reach));
-            self.lift(&group, &Vec::from_iter(idle), "they are not busy").await?;
+            let ids = unneeded(&*self.read_unless_recent().await?);
+            self.lift(&ids, "they have no session").await?;
         }
         Ok(())
     }
 
-    /// Protects every running instance for a while, and returns whether that took a call.
-    pub(super) async fn shield(&mut self, group: &Group) -> Result<bool, Refusal> {
-        self.state.shielded_until = Some(fleetnode_core::time::after(self.now(), SHIELD_TIME));
+    /// Makes sure that a lower desired capacity can end no session, and gives the group after that.
+    ///
+    /// An instance may launch between a read and a write, and the cloud then chooses one to end.
+    /// With all the others protected, it can only choose a new one.
+    pub(super) async fn protect_all(
+        &mut self,
+        group: Arc<Group>,
+        outlook: &Outlook,
+        why: &str,
+    ) -> Result<Arc<Group>, Refusal> {
+        self.executor.records.load(&self.permit).await?;
         // Ours are protected again: the read may not yet show a lifting whose reply was lost.
-        let ours = Vec::from_iter(self.executor.ledger.record(self.name).protected);
-        let mut ids = unprotected(group, |instance| !ours.contains(&instance.id));
-        ids.extend(running_among(group, &ours));
-        if ids.is_empty() {
-            return Ok(false);
-        }
-        match self.protect(&ids, "capacity is being cancelled").await {
+        let ours = self.record().protected;
+        let open = running(&group).filter(|it| !it.protected || ours.contains(&it.id));
+        let ids: Vec<_> = open.map(|instance| instance.id.clone()).collect();
+        let denied = match self.protect(&ids, why).await {
             // cluster-autoscaler's IAM policy lacks the permission, and failover must still work.
-            Err(Refusal::Cloud(denied @ CloudError::Denied(_))) => tracing::warn!("{denied}"),
-            result => result?,
+            Err(Refusal::Cloud(denied @ CloudError::Denied(_))) => Some(denied),
+            result => result.map(|()| None)?,
+        };
+        let group = if ids.is_empty() { group } else { self.read().await? };
+        let exposed: Vec<_> = group.live().filter(|instance| !instance.protected).collect();
+        if let Some(instance) = exposed.iter().find(|it| needs_protection(outlook, it)) {
+            let cause =
+                denied.map_or_else(|| "it is not in service".to_owned(), |it| it.to_string());
+            return Err(Refusal::Unsafe(format!(
+                "{} is busy or may become so, and cannot be protected from scale-in: {cause}",
+                instance.id
+            )));
         }
-        Ok(true)
+        let checks: Vec<_> = exposed.iter().map(|it| self.check_not_busy(it, outlook)).collect();
+        futures::stream::iter(checks).buffered(AT_ONCE).try_collect::<()>().await?;
+        if let Some(denied) = denied {
+            tracing::warn!("{denied}; going on, since no unprotected instance is busy");
+        }
+        Ok(group)
     }
 
     async fn protect(&mut self, ids: &[InstanceId], why: &str) -> Result<(), Refusal> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.note(|record| record.protected.extend(ids.iter().cloned())).await?;
-        self.write()?.cloud.set_protection(self.name, ids, true).await?;
-        let message = format!("protected {} from scale-in: {why}", listed(ids));
-        self.report(ActionKind::Protected, message, None);
-        Ok(())
+        let before = self.record().protected;
+        self.save_record(|record| record.protected.extend(ids.iter().cloned())).await?;
+        let result = self.send(self.cloud().set_protection(self.name, ids, true)).await;
+        match &result {
+            Ok(()) => {
+                let message = format!("protected {} from scale-in: {why}", listed(ids));
+                self.report(ActionKind::Protected, message, None);
+            }
+            Err(Refusal::Cloud(CloudError::Denied(_))) => {
+                self.change_record(|record| record.protected = before);
+            }
+            Err(refusal) if refusal.is_unanswered() => {
+                self.state.protect_unanswered_at = Some(self.now());
+            }
+            Err(_) => {}
+        }
+        result
     }
 
-    /// Lifts protection that fleetnode set, and forgets the instances.
-    pub(super) async fn lift(
-        &mut self,
-        group: &Group,
-        ids: &[InstanceId],
-        why: &str,
-    ) -> Result<(), Refusal> {
-        // All of them, whatever the read says: it may not yet show a write whose reply was lost.
-        let running = running_among(group, ids);
-        if !running.is_empty() {
-            self.write()?.cloud.set_protection(self.name, &running, false).await?;
-            let message = format!("lifted the scale-in protection of {}: {why}", listed(&running));
-            self.report(ActionKind::Unprotected, message, None);
+    /// Lifts protection that fleetnode set, whatever a read says: that may not yet show it.
+    pub(super) async fn lift(&mut self, ids: &[InstanceId], why: &str) -> Result<(), Refusal> {
+        if ids.is_empty() {
+            return Ok(());
         }
-        self.note(|record| record.protected.retain(|id| !ids.contains(id))).await
+        self.send(self.cloud().set_protection(self.name, ids, false)).await?;
+        let message = format!("lifted the scale-in protection of {}: {why}", listed(ids));
+        self.report(ActionKind::Unprotected, message, None);
+        self.save_record(|record| record.protected.retain(|id| !ids.contains(id))).await
+    }
+
+    /// Drops the records of instances that are terminating, or have long been absent. One that
+    /// is on standby or missing from a reply may come back with its protection.
+    pub(super) fn forget_departed(&mut self, group: &Group) {
+        let (mut missing, now) = (self.record().protected, self.now());
+        let mut departed = BTreeSet::new();
+        for instance in &group.instances {
+            if missing.remove(&instance.id) && instance.state == InstanceState::Terminating {
+                departed.insert(instance.id.clone());
+            }
+        }
+        self.state.absent.retain(|id, _| missing.contains(id));
+        for id in missing {
+            let since = *self.state.absent.entry(id.clone()).or_insert(now);
+            if self.waited(Some(since), FORGET_AFTER) {
+                departed.insert(id);
+            }
+        }
+        if !departed.is_empty() {
+            self.change_record(|record| record.protected.retain(|id| !departed.contains(id)));
+        }
     }
 }
 
-/// Whether its protection cannot be lifted now, but may have to be later: it stays in the records.
-fn out_of_reach(instance: &Instance) -> bool {
-    matches!(instance.state, InstanceState::Pending | InstanceState::Inactive)
+pub(super) const NO_REPLY: &str = "a change of size has had no reply, and may yet take effect";
+
+/// The cloud refuses a whole batch for one instance that is not in service.
+fn running(group: &Group) -> impl Iterator<Item = &Instance> {
+    group.instances.iter().filter(|it| it.state == InstanceState::Running && !it.unconfirmed)
 }
 
 fn unprotected(group: &Group, wanted: impl Fn(&Instance) -> bool) -> Vec<InstanceId> {
-    let open = group.instances.iter().filter(|i| i.state == InstanceState::Running && !i.protected);
-    open.filter(|instance| wanted(instance)).map(|instance| instance.id.clone()).collect()
+    running(group).filter(|it| !it.protected && wanted(it)).map(|it| it.id.clone()).collect()
 }
 
-/// The cloud refuses a whole batch for one instance that is not in service.
-pub(super) fn running_among(group: &Group, ids: &[InstanceId]) -> Vec<InstanceId> {
-    let running =
-        group.instances.iter().filter(|instance| instance.state == InstanceState::Running);
-    running.map(|instance| &instance.id).filter(|id| ids.contains(id)).cloned().collect()
+pub(super) fn running_among(group: &Group, ids: &BTreeSet<InstanceId>) -> Vec<InstanceId> {
+    running(group).map(|instance| &instance.id).filter(|id| ids.contains(*id)).cloned().collect()
 }
 
 fn listed(ids: &[InstanceId]) -> String {

@@ -1,65 +1,128 @@
 //! Raises desired capacity: to the floor, or as cluster-autoscaler asks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Group, Instance};
+use fleetnode_core::cloud::{CloudError, Group, Instance};
 use fleetnode_core::planner::{GroupPlan, shortfall};
 use fleetnode_core::time::elapsed;
+use jiff::Timestamp;
 
-use super::Outlook;
-use super::turn::Turn;
-use super::{ActionKind, Refusal};
+use super::protect::NO_REPLY;
+use super::reconcile::Step;
+use super::records::LATE_WRITES;
+use super::writer::GroupWriter;
+use super::{ActionKind, Mode, Outlook, Refusal};
 
 /// After this long a node is no longer on its way: cluster-autoscaler's own default.
 pub(super) const PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
 
-impl Turn<'_> {
+impl GroupWriter<'_> {
     pub(super) async fn raise(
         &mut self,
         outlook: &Outlook,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
-        let group = self.remembered()?;
+        let group = self.cached()?;
         // What failed to launch is not on its way, and is still fleetnode's to cancel.
         if on_their_way(plan, &group) == 0 && group.missing() == 0 {
             self.state.bought_at = None;
         }
-        if target(outlook, plan, &group) <= group.desired {
+        if self.target(outlook, plan, &group) <= group.desired {
             return Ok(());
         }
         // Someone else may have raised it since the last refresh.
-        let group = self.read().await?;
-        let size = target(outlook, plan, &group);
+        let mut group = self.read().await?;
+        if self.target(outlook, plan, &group) > group.desired {
+            group = self.guard_against_late_writes(group, outlook).await?;
+        }
+        let size = self.target(outlook, plan, &group);
         if size <= group.desired {
             return Ok(());
         }
         self.state.bought_at = Some(self.now());
-        let size = self.raise_to(&group, size).await?;
+        let size = self.raise_to(&group, size, Some(plan)).await?;
         let (name, why) = (self.name, plan.reasons.join("; "));
         let message = format!("raised {name} from {} to {size} nodes: {why}", group.desired);
         self.report(ActionKind::Raised, message, Some(plan));
         Ok(())
     }
 
-    /// Says, once for each size, what a run that is not dry would do.
-    pub(super) fn rehearse(&mut self, outlook: &Outlook) {
-        let plan = outlook.group_plan(self.name).filter(|plan| plan.target > plan.desired);
-        let before = std::mem::replace(&mut self.state.rehearsed, plan.map(|plan| plan.target));
-        if let Some(plan) = plan.filter(|plan| before != Some(plan.target)) {
-            let (group, why) = (self.name.as_str(), crate::output::plain(&plan.reasons.join("; ")));
-            let (from, to) = (plan.desired, plan.target);
-            tracing::info!(group, "dry run: would raise {group} from {from} to {to} nodes: {why}");
-        }
+    /// The plan's target for the group as it is now.
+    fn target(&self, outlook: &Outlook, plan: &GroupPlan, group: &Group) -> u32 {
+        // The target counts instances that sit above the floor. One that has been removed since
+        // the plan was made must not be bought back.
+        let above = plan.target.saturating_sub(plan.floor) as usize;
+        let planned = outlook.group(&group.name).into_iter().flat_map(Group::live);
+        let gone = planned.filter(|was| !group.instance(&was.id).is_some_and(Instance::is_live));
+        let target = plan.target - gone.take(above).count() as u32;
+        // A write that landed late left instances that only their protection keeps.
+        let landed_late = self.record().unanswered_desired.contains_key(&group.desired);
+        let kept = group.live().filter(|it| landed_late && it.protected).count() as u32;
+        target.max(kept).min(group.max())
     }
 
-    pub(super) async fn increase(
+    /// A write with no reply may land after a raise, and would then lower the group.
+    async fn guard_against_late_writes(
         &mut self,
-        delta: u32,
-        outlook: Option<&Outlook>,
-    ) -> Result<(), Refusal> {
+        group: Arc<Group>,
+        outlook: &Outlook,
+    ) -> Result<Arc<Group>, Refusal> {
+        // One for more than the group has can end no instance that is there now.
+        let live = group.live().count() as u32;
+        if self.record().unanswered_desired.keys().all(|size| *size > live) {
+            return Ok(group);
+        }
+        self.protect_all(group, outlook, NO_REPLY).await
+    }
+
+    /// Raises desired capacity, never to less than a write with no reply may have left it.
+    async fn raise_to(
+        &mut self,
+        group: &Group,
+        size: u32,
+        plan: Option<&GroupPlan>,
+    ) -> Result<u32, Refusal> {
+        let (unanswered, now) = (self.record().unanswered_desired, self.now());
+        let recent = unanswered.iter().filter(|(_, at)| elapsed(**at, now) < LATE_WRITES);
+        let size = recent.map(|(sent, _)| *sent).fold(size, u32::max).min(group.max());
+        let done = match plan.filter(|_| self.executor.mode == Mode::Alongside) {
+            Some(plan) => match self.raise_with_min_size(plan, group, size).await {
+                // Only the operator can mend these. The next step says so, and pods need not wait.
+                Err(Refusal::Unsafe(_) | Refusal::Cloud(CloudError::Denied(_))) => false,
+                // One more try is worth its wait, a second is not.
+                Err(_) if self.state.retries.contains_key(&Step::Raise) && !self.was_sent(now) => {
+                    false
+                }
+                done => done?,
+            },
+            None => false,
+        };
+        if !done {
+            // Time has passed if MinSize was tried, and the size must rest on a fresh read.
+            if self.read_unless_recent().await?.desired >= size {
+                return Ok(size);
+            }
+            self.set_desired(size, None).await?;
+        }
+        self.change_record(|record| record.lowering = None);
+        if !unanswered.is_empty() {
+            // The new instances are to be protected as soon as they run.
+            self.state.read_at = None;
+        }
+        Ok(size)
+    }
+
+    /// Whether a size was sent at `since` or later, and had no reply.
+    fn was_sent(&self, since: Timestamp) -> bool {
+        self.record().unanswered_desired.values().any(|at| *at >= since)
+    }
+
+    pub(super) async fn increase(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
         let group = self.read().await?;
+        let group = self.guard_against_late_writes(group, outlook).await?;
         let (name, desired) = (self.name, group.desired);
-        let short = outlook.and_then(|outlook| self.still_needed(outlook, &group));
+        let short = self.still_needed(outlook, &group);
         let add = short.map_or(delta, |short| short.min(delta));
         if desired.saturating_add(add) > group.max() && add > 0 || delta > group.max() {
             return Err(Refusal::OutOfBounds(format!(
@@ -80,7 +143,7 @@ impl Turn<'_> {
             self.report(ActionKind::Absorbed, message, None);
             return Ok(());
         }
-        let size = self.raise_to(&group, desired + add).await?;
+        let size = self.raise_to(&group, desired + add, None).await?;
         let rest = if add < delta { ", and the rest are on their way" } else { "" };
         let message = format!("raised {name} from {desired} to {size} nodes: {asked}{rest}");
         self.report(ActionKind::Raised, message, None);
@@ -99,17 +162,6 @@ impl Turn<'_> {
         }
         shortfall(&outlook.snapshot(), &outlook.plan, self.name, coming)
     }
-}
-
-/// The plan's target for the group as it is now.
-///
-/// The target counts instances that sit above the floor. One that has been removed since the plan
-/// was made must not be bought back.
-fn target(outlook: &Outlook, plan: &GroupPlan, group: &Group) -> u32 {
-    let above = plan.target.saturating_sub(plan.floor) as usize;
-    let planned = outlook.group(&group.name).into_iter().flat_map(Group::live);
-    let gone = planned.filter(|was| !group.instance(&was.id).is_some_and(Instance::is_live));
-    (plan.target - gone.take(above).count() as u32).min(group.max())
 }
 
 /// The nodes that the plan saw coming, and those that have been asked for since.

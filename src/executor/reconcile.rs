@@ -1,15 +1,16 @@
 //! Brings one group into line with a plan, step by step. A step that fails backs off alone.
 
+use std::mem::replace;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use fleetnode_core::cloud::GroupName;
-use fleetnode_core::time::after;
+use fleetnode_core::gate::GateClosed;
+use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 
-use super::Outlook;
-use super::turn::Turn;
-use super::{ActionKind, Executor, Mode, Refusal};
+use super::writer::GroupWriter;
+use super::{ActionKind, Executor, Mode, Outlook, Refusal};
 
 /// Jitter adds up to as much again.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -20,8 +21,8 @@ pub(super) enum Step {
     Raise,
     /// Reading the records, which all later steps need.
     Records,
-    MinSize,
     Protect,
+    MinSize,
     Cancel,
     Shrink,
     Release,
@@ -36,41 +37,75 @@ pub(super) struct Retry {
 }
 
 impl Executor {
-    /// Does what the plan calls for in one group, and returns when to call again with the same plan.
-    pub(crate) async fn reconcile(&self, name: &GroupName, outlook: &Outlook) -> Option<Timestamp> {
-        let mut turn = self.turn(name, None).await;
-        if let Err(refusal) = self.gate.open() {
-            self.ledger.yield_up();
-            self.failures.lock().remove(name);
-            if refusal == Refusal::DryRun {
-                turn.rehearse(outlook);
+    /// Does what the plan calls for in one group, and says how soon to call again with the same plan.
+    pub(crate) async fn reconcile(&self, name: &GroupName, outlook: &Outlook) -> Option<Duration> {
+        let (permit, leading_since) = match self.permit() {
+            Ok(permit) => permit,
+            Err(closed) => {
+                self.failures.lock().remove(name);
+                if closed == GateClosed::DryRun {
+                    self.log_dry_run(name, outlook).await;
+                }
+                return None;
             }
-            return None;
-        }
+        };
+        let mut writer = self.writer(name, permit, None).await;
+        writer.waited(Some(leading_since), outlook.settings.hold);
+        writer.may_lower = self.may_lower(outlook, leading_since);
+        writer.expire_record();
         // Raising comes first, so that no other call delays it. MinSize must fall before
         // capacity below it can be cancelled.
         let steps: &[Step] = match outlook.group(name) {
+            //OWNERSHIP
             Some(group) if group.refused.is_none() => &[
                 Step::Raise,
                 Step::Records,
-                Step::MinSize,
                 Step::Protect,
+                Step::MinSize,
                 Step::Cancel,
                 Step::Shrink,
             ],
             _ => &[Step::Records, Step::Release],
         };
-        turn.state.retries.retain(|step, _| steps.contains(step));
-        for step in steps.iter().filter(|step| **step <= Step::Records || self.ledger.is_ours()) {
-            turn.attempt(*step, outlook).await;
+        if steps.contains(&Step::Raise) {
+            (writer.state.gone_since, writer.state.released_at) = (None, None);
         }
-        let causes = turn.state.retries.values().map(|retry| retry.cause.clone());
+        writer.state.retries.retain(|step, _| steps.contains(step));
+        for step in steps {
+            if *step <= Step::Records || self.records.is_loaded(&writer.permit) {
+                writer.attempt(*step, outlook).await;
+            }
+        }
+        let causes = writer.state.retries.values().map(|retry| retry.cause.clone());
         self.failures.lock().insert(name.clone(), causes.collect());
-        turn.wake
+        writer.expire_record();
+        let GroupWriter { permit, wake, state, .. } = writer;
+        drop(state);
+        self.records.flush(&permit).await;
+        wake.map(|wake| elapsed((self.clock)(), wake))
+    }
+
+    /// Says, once for each size, what a run that is not dry would do.
+    async fn log_dry_run(&self, name: &GroupName, outlook: &Outlook) {
+        let plan = outlook.group_plan(name).filter(|plan| plan.target > plan.desired);
+        let state = self.groups.lock().entry(name.clone()).or_default().clone();
+        let said = replace(&mut state.lock().await.dry_run_size, plan.map(|plan| plan.target));
+        if let Some(plan) = plan.filter(|plan| said != Some(plan.target)) {
+            let (group, why) = (name.as_str(), crate::output::plain(&plan.reasons.join("; ")));
+            let (from, to) = (plan.desired, plan.target);
+            tracing::info!(group, "dry run: would raise {group} from {from} to {to} nodes: {why}");
+        }
     }
 }
 
-impl Turn<'_> {
+impl GroupWriter<'_> {
+    /// Forgets writes that can no longer land, and asks to be called when the next one cannot.
+    fn expire_record(&mut self) {
+        let (now, mut next) = (self.now(), None);
+        self.change_record(|record| next = record.expire(now));
+        self.waited(next, Duration::ZERO);
+    }
+
     async fn attempt(&mut self, step: Step, outlook: &Outlook) {
         let due = self.state.retries.get(&step).map(|retry| retry.due);
         if !self.waited(due, Duration::ZERO) {
@@ -88,16 +123,15 @@ impl Turn<'_> {
 
     async fn take(&mut self, step: Step, outlook: &Outlook) -> Result<(), Refusal> {
         match (step, outlook.group_plan(self.name), self.executor.mode) {
-            (Step::Records, ..) => self.executor.ledger.load(&self.executor.gate).await,
-            (Step::Release, ..) => self.release_abandoned(outlook).await,
+            (Step::Records, ..) => self.executor.records.load(&self.permit).await,
+            (Step::Release, ..) => self.release_unregistered(outlook).await,
             (Step::Raise, Some(plan), _) => self.raise(outlook, plan).await,
-            (Step::MinSize, Some(plan), Mode::Alongside) => self.write_floor(outlook, plan).await,
-            (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => {
-                self.release_min_size(outlook).await
-            }
-            (Step::Protect, ..) => self.protect_busy(outlook).await,
+            (Step::MinSize, Some(plan), Mode::Alongside) => self.write_floor(plan).await,
+            (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => self.remove_floor().await,
+            (Step::Protect, ..) => self.update_protection(outlook).await,
             (Step::Cancel, Some(plan), _) => self.cancel_failed(outlook, plan).await,
             (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(outlook, plan).await,
+            (Step::Shrink, ..) => self.lift_taints(&*self.cached()?, outlook, &[]).await,
             _ => Ok(()),
         }
     }
@@ -110,7 +144,8 @@ impl Turn<'_> {
             Step::MinSize => "set MinSize",
             Step::Protect => "change scale-in protection",
             Step::Cancel => "cancel failed capacity",
-            Step::Shrink => "remove an empty node",
+            Step::Shrink if self.executor.mode == Mode::Standalone => "remove an empty node",
+            Step::Shrink => "lift the taint that `standalone` mode left",
             Step::Release => "undo the changes",
         };
         let cause = format!("cannot {doing} in {}: {refusal}", self.name);
@@ -125,10 +160,10 @@ impl Turn<'_> {
         });
         let due = after(now, retry.delays.next().unwrap_or(SLOWEST_RETRY));
         retry.due = due;
-        if std::mem::replace(&mut retry.cause, cause.clone()) != cause {
+        if replace(&mut retry.cause, cause.clone()) != cause {
             let fleets = outlook.group_plan(self.name).filter(|_| step == Step::Raise);
             self.report(ActionKind::Failed, cause, fleets);
         }
-        self.wake_at(due);
+        self.waited(Some(due), Duration::ZERO);
     }
 }

@@ -1,34 +1,44 @@
 //! What fleetnode has left on the groups, recorded in the cluster before it is done.
 //!
-//! The cloud cannot say who protected an instance, its reads may not yet show a removal, and
+//! The cloud cannot say who protected an instance, its reads may not yet show a write, and
 //! Terraform deletes tags that it does not know. These records answer for all three, also after a
 //! restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
-use fleetnode_core::min_size::Marks;
+use fleetnode_core::min_size::{Marks, tagged_min};
+use fleetnode_core::time::after;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Refusal;
-use super::access::Shelf;
-use super::gate::Gate;
-use crate::kubernetes::store::ApiError;
+use super::backends::RecordStore;
+use crate::kubernetes::store::{ApiError, version_of};
 
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
+
+/// How long after a write a read may still not show it.
+pub(super) const STALE_READS: Duration = Duration::from_secs(20);
+
+/// How long after it was sent a write with no reply may still take effect.
+pub(super) const LATE_WRITES: Duration = Duration::from_secs(60);
+
+/// How long such a write is remembered: until it has landed, and reads have confirmed that.
+const UNANSWERED_FOR: Duration = Duration::from_secs(120);
 
 /// The stored document.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Records {
-    version: u32,
-    /// Chosen at random once; see [`Marks::install`].
+    version: u64,
+    /// See [`Marks::install`].
     pub(super) install: u32,
     pub(super) groups: BTreeMap<GroupName, Record>,
 }
+
+/// The values that were sent and have had no reply, each with when it was last sent.
+pub(super) type Unanswered = BTreeMap<u32, Timestamp>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +46,9 @@ pub(super) struct Record {
     /// A copy of the tags that hold the operator's minimum, and when it was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) min_size: Option<(Marks, Timestamp)>,
+    /// The group that the copy is of, as against a later one of the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) group_id: Option<String>,
     /// The instances that fleetnode protected.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) protected: BTreeSet<InstanceId>,
@@ -45,120 +58,113 @@ pub(super) struct Record {
     /// The size to which it last set out to cancel capacity, and when, unless it has raised it since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) lowering: Option<(u32, Timestamp)>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unanswered_desired: Unanswered,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unanswered_min_size: Unanswered,
+    /// Whether a node of the group may have fleetnode's taint.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) tainted: bool,
+}
+
+impl Record {
+    /// Forgets the writes that can no longer be on their way, and says when the next is due.
+    pub(super) fn expire(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let mut next = None;
+        let mut keep = |sent: Timestamp| {
+            let due = Some(after(sent, UNANSWERED_FOR)).filter(|due| *due > now);
+            next = next.into_iter().chain(due).min();
+            due.is_some()
+        };
+        self.ending.retain(|_, at| keep(*at));
+        self.unanswered_desired.retain(|_, at| keep(*at));
+        self.unanswered_min_size.retain(|_, at| keep(*at));
+        self.lowering.take_if(|(_, at)| !keep(*at));
+        next
+    }
+
+    /// Counts every timer from `now`. Stored times come from another process's clock, which may
+    /// have been hours ahead or behind.
+    pub(super) fn restart_timers(&mut self, now: Timestamp) {
+        // A copy with two floors is of a write that nobody saw through.
+        let unfinished = self.min_size.filter(|(marks, _)| marks.old != marks.new);
+        self.unanswered_min_size.extend(unfinished.map(|(marks, _)| (marks.new, now)));
+        (self.ending.values_mut())
+            .chain(self.unanswered_desired.values_mut())
+            .chain(self.unanswered_min_size.values_mut())
+            .chain(self.lowering.iter_mut().map(|(_, at)| at))
+            .chain(self.min_size.iter_mut().map(|(_, at)| at))
+            .for_each(|at| *at = now);
+    }
+
+    /// The copy of the tags, unless the group has been deleted and made again since.
+    pub(super) fn copy_for(&self, group: &Group) -> Option<Marks> {
+        let replaced = self.group_id.as_ref().zip(group.id.as_ref()).is_some_and(|(a, b)| a != b);
+        self.min_size.filter(|_| !replaced).map(|(marks, _)| marks)
+    }
+
+    pub(super) fn forget_min_size(&mut self) {
+        (self.min_size, self.group_id, self.unanswered_min_size) = Default::default();
+    }
 }
 
 impl Records {
-    fn new() -> Self {
-        Self { version: VERSION, install: fastrand::u32(..), groups: BTreeMap::new() }
+    pub(super) fn new(install: u32) -> Self {
+        Self { version: VERSION, install, groups: BTreeMap::new() }
     }
 
-    /// The stored records; `None` if there are none, or none that can be read.
-    pub(crate) async fn load(shelf: &dyn Shelf) -> Result<Option<Self>, ApiError> {
-        let Some(document) = shelf.load().await? else { return Ok(None) };
-        let cause = match serde_json::from_slice::<Self>(&document) {
-            Ok(records) if records.version == VERSION => return Ok(Some(records)),
-            Ok(records) => format!("they have version {}", records.version),
-            Err(error) => error.to_string(),
-        };
-        tracing::warn!(
-            "cannot read the records of the groups ({cause}), so scale-in protection that \
-             fleetnode set earlier now counts as someone else's; lift it by hand"
+    /// The stored records; `None` if there are none, or they are damaged.
+    pub(crate) async fn load(store: &dyn RecordStore) -> Result<Option<Self>, ApiError> {
+        let Some(document) = store.load().await? else { return Ok(None) };
+        Self::check_version(&document)?;
+        let read = serde_json::from_slice(&document);
+        Ok(read.inspect_err(|error| tracing::debug!("damaged records: {error}")).ok())
+    }
+
+    pub(super) fn check_version(document: &[u8]) -> Result<(), ApiError> {
+        let Some(later) = version_of(document).filter(|it| *it > VERSION) else { return Ok(()) };
+        let message = format!(
+            "the stored records have version {later}, from a later fleetnode, and are left as they \
+             are; run that fleetnode again, or delete their ConfigMap"
         );
-        Ok(None)
+        Err(ApiError { message, transient: false })
     }
 
-    /// The group with its two tags put back from the copy, if it has lost them.
+    /// Whether another installation of fleetnode wrote the group's tags.
+    pub(super) fn is_foreign(&self, group: &Group) -> bool {
+        Marks::read(&group.tags).is_some_and(|marks| marks.install != self.install)
+    }
+
+    /// The group with its two tags as they should be, where they were deleted or are out of date.
     pub(crate) fn restore_tags(&self, mut group: Arc<Group>) -> Arc<Group> {
-        if let Some((marks, _)) = self.groups.get(&group.name).and_then(|record| record.min_size)
-            && Marks::read(&group.tags).is_none()
-        {
+        let record = self.groups.get(&group.name).filter(|_| !self.is_foreign(&group));
+        let Some((record, copy)) = record.and_then(|it| Some((it, it.copy_for(&group)?))) else {
+            return group;
+        };
+        let (tagged, min) = (Marks::read(&group.tags), group.cloud.min);
+        let operator = tagged_min(&group.tags).unwrap_or(copy.operator);
+        let mut marks = tagged.unwrap_or(Marks { operator, ..copy });
+        // A write that lands late leaves a floor that the tags do not name.
+        if !marks.names(min) && (copy.names(min) || record.unanswered_min_size.contains_key(&min)) {
+            marks.old = min;
+        }
+        if tagged != Some(marks) {
             Arc::make_mut(&mut group).tags.extend(marks.tags());
         }
         group
     }
 
+    pub(super) fn change(&mut self, name: &GroupName, change: impl FnOnce(&mut Record)) {
+        let mut record = self.groups.remove(name).unwrap_or_default();
+        change(&mut record);
+        if record != Record::default() {
+            self.groups.insert(name.clone(), record);
+        }
+    }
+
     pub(super) fn encode(&self) -> Vec<u8> {
-        // Maps with text keys and plain values always serialise.
+        // Maps with text or numbers as keys always serialise.
         serde_json::to_vec(self).unwrap_or_default()
-    }
-}
-
-/// The working copy of the records.
-#[derive(Debug, Default)]
-pub(super) struct Ledger {
-    current: Mutex<Option<Records>>,
-    /// Whether it was read in this term of leadership. Any other copy must never be written back.
-    ours: AtomicBool,
-    /// What the cluster is known to hold. Groups that wait for the lock share one write.
-    stored: tokio::sync::Mutex<Option<Records>>,
-}
-
-impl Ledger {
-    /// Reads the records, unless this leader has done so.
-    pub(super) async fn load(&self, gate: &Gate) -> Result<(), Refusal> {
-        if self.is_ours() {
-            return Ok(());
-        }
-        let mut stored = self.stored.lock().await;
-        if !self.is_ours() {
-            let leads = gate.open().is_ok();
-            *stored = match Records::load(&*gate.shelf).await {
-                Err(error) if !error.transient => {
-                    tracing::warn!("{error}; `fleetnode doctor` says how to mend it");
-                    None
-                }
-                loaded => loaded?,
-            };
-            *self.current.lock() = Some(stored.clone().unwrap_or_else(Records::new));
-            self.ours.store(leads, SeqCst);
-        }
-        Ok(())
-    }
-
-    pub(super) fn is_ours(&self) -> bool {
-        self.ours.load(SeqCst)
-    }
-
-    /// Notes that another leader may change the stored records.
-    pub(super) fn yield_up(&self) {
-        self.ours.store(false, SeqCst);
-    }
-
-    pub(super) fn read<T: Default>(&self, read: impl FnOnce(&Records) -> T) -> T {
-        self.current.lock().as_ref().map(read).unwrap_or_default()
-    }
-
-    pub(super) fn record(&self, name: &GroupName) -> Record {
-        self.read(|records| records.groups.get(name).cloned().unwrap_or_default())
-    }
-
-    pub(super) fn restore_tags(&self, group: Arc<Group>) -> Arc<Group> {
-        match &*self.current.lock() {
-            Some(records) => records.restore_tags(group),
-            None => group,
-        }
-    }
-
-    /// Changes a group's record in memory.
-    pub(super) fn change(&self, name: &GroupName, change: impl FnOnce(&mut Record)) {
-        if let Some(records) = &mut *self.current.lock() {
-            change(records.groups.entry(name.clone()).or_default());
-            records.groups.retain(|_, record| *record != Record::default());
-        }
-    }
-
-    /// Returns once the cluster holds every change so far.
-    pub(super) async fn save(&self, gate: &Gate) -> Result<(), Refusal> {
-        let mut stored = self.stored.lock().await;
-        let current = self.current.lock().clone().filter(|_| self.is_ours());
-        let current = current.ok_or(Refusal::NotLeader)?;
-        if stored.as_ref() != Some(&current) {
-            // After a lost reply the cluster may hold either.
-            *stored = None;
-            gate.open()?.shelf.save(current.encode()).await?;
-            *stored = Some(current);
-        }
-        Ok(())
     }
 }
 
@@ -173,6 +179,13 @@ mod tests {
         let record = &records.groups["games"];
         assert_eq!(record.min_size.unwrap().0, Marks { operator: 2, old: 2, new: 9, install: 7 });
         assert!(record.protected.contains("i-1"));
+        assert_eq!(records.encode(), stored.as_bytes());
+    }
+
+    #[test]
+    fn the_optional_fields_of_version_1_stay_readable() {
+        let stored = r#"{"version":1,"install":7,"groups":{"games":{"groupId":"arn:1","unansweredDesired":{"6":"2026-01-02T03:04:05Z"},"unansweredMinSize":{"5":"2026-01-02T03:04:05Z"},"tainted":true}}}"#;
+        let records: Records = serde_json::from_str(stored).unwrap();
         assert_eq!(records.encode(), stored.as_bytes());
     }
 }

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Instance, InstanceId};
+use fleetnode_core::cloud::{Group, Instance, InstanceId, InstanceState};
 use fleetnode_core::cluster::{Node, REMOVAL_TAINT};
 use fleetnode_core::planner::GroupPlan;
 
-use super::Outlook;
 use super::reconcile::Step;
-use super::turn::Turn;
-use super::{ActionKind, Refusal, least};
+use super::records::{LATE_WRITES, STALE_READS};
+use super::writer::GroupWriter;
+use super::{ActionKind, Outlook, Refusal, lowest_size};
 
 /// The scheduler works from a cache, and may bind a pod to a node a moment after its taint.
 const TAINT_TIME: Duration = Duration::from_secs(5);
 
-/// A turn ends after this many removals, so that a rise in demand need not wait for the rest.
+/// A pass ends after this many removals, so that a rise in demand need not wait for the rest.
 const BATCH: usize = 10;
 
-impl Turn<'_> {
+impl GroupWriter<'_> {
     pub(super) async fn shrink(
         &mut self,
         outlook: &Outlook,
@@ -26,22 +26,16 @@ impl Turn<'_> {
         if outlook.cluster.stale {
             return Ok(());
         }
-        let group = self.remembered()?;
-        self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
-        let mut chosen = Vec::new();
-        for instance in group.live() {
-            let Some(node) = outlook.node(instance) else { continue };
-            let tainted = node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
-            // A taint that the last leader left must not keep pods waiting for the whole hold.
-            if outlook.may_lower() && plan.removable.contains(&instance.id) {
-                chosen.push((instance, node));
-            } else if tainted || self.state.tainted.contains_key(&instance.id) {
-                self.untaint(&instance.id, node).await?;
-            }
-        }
+        let group = self.cached()?;
+        // A taint that the last leader left must not keep pods waiting for the whole hold.
+        let removable: &[InstanceId] = if self.may_lower { &plan.removable } else { &[] };
+        self.lift_taints(&group, outlook, removable).await?;
+        let chosen = group.live().filter(|instance| removable.contains(&instance.id));
+        let chosen: Vec<_> = chosen.filter_map(|it| Some((it, outlook.node(it)?))).collect();
         for (instance, node) in chosen.into_iter().take(BATCH) {
             if !self.state.tainted.contains_key(&instance.id) {
-                self.write()?.nodes.set_taint(&node.name, true).await?;
+                self.save_record(|record| record.tainted = true).await?;
+                self.send(self.executor.nodes.set_taint(&self.permit, &node.name, true)).await?;
                 let now = self.now();
                 self.state.tainted.insert(instance.id.clone(), now);
             }
@@ -52,8 +46,37 @@ impl Turn<'_> {
                 return Err(refusal);
             }
         }
-        for id in plan.never_joined.iter().filter(|_| outlook.may_lower()).take(BATCH) {
+        for id in plan.never_joined.iter().take(if self.may_lower { BATCH } else { 0 }) {
             self.replace(id, outlook, plan).await?;
+        }
+        Ok(())
+    }
+
+    /// Lifts the taint from the group's nodes, but for those of `except`. Every mode does so.
+    pub(super) async fn lift_taints(
+        &mut self,
+        group: &Group,
+        outlook: &Outlook,
+        except: &[InstanceId],
+    ) -> Result<(), Refusal> {
+        if outlook.cluster.stale {
+            return Ok(());
+        }
+        self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
+        let mut any = false;
+        for instance in &group.instances {
+            let Some(node) = outlook.node(instance) else { continue };
+            let tainted = self.state.tainted.contains_key(&instance.id)
+                || node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
+            if tainted && instance.state != InstanceState::Terminating {
+                any = true;
+                if !except.contains(&instance.id) {
+                    self.untaint(&instance.id, node).await?;
+                }
+            }
+        }
+        if !any && self.may_lower {
+            self.change_record(|record| record.tainted = false);
         }
         Ok(())
     }
@@ -69,31 +92,37 @@ impl Turn<'_> {
         if !group.instance(&instance.id).is_some_and(Instance::is_live) {
             return Ok(());
         }
-        if group.desired <= plan.floor {
+        // The operator may have protected it since the plan was made.
+        let protected = group.instance(&instance.id).is_some_and(|it| it.protected)
+            && !group.protects_new_instances
+            && !self.record().protected.contains(&instance.id);
+        if group.desired <= plan.floor || protected {
             return self.untaint(&instance.id, node).await;
         }
-        self.may_remove(&group, 1).await?;
-        if let Some(cause) = self.executor.gate.nodes.occupied(&node.name).await? {
+        self.check_removal(&group, &[instance], 1).await?;
+        if let Some(cause) = self.executor.nodes.occupied(&node.name).await? {
             self.report(ActionKind::Kept, format!("kept node {}: {cause}", node.name), None);
             return self.untaint(&instance.id, node).await;
         }
         let why = format!("node {} is empty, and the floor is {}", node.name, plan.floor);
-        self.remove(instance, true, Some(outlook), &why).await?;
+        self.terminate(instance, true, outlook, &why).await?;
         self.state.retries.remove(&Step::Shrink);
         Ok(())
     }
 
     async fn untaint(&mut self, id: &InstanceId, node: &Node) -> Result<(), Refusal> {
         // Pods must not land on a node that may be going.
-        if self.executor.ledger.record(self.name).ending.contains_key(id) {
-            let group = self.read().await?;
-            if !group.instance(id).is_some_and(Instance::is_live) {
+        if let Some(at) = self.record().ending.get(id).copied() {
+            if !self.waited(Some(at), LATE_WRITES + STALE_READS) {
                 return Ok(());
             }
-            self.certain(&group).await?;
+            let group = self.cloud().read(self.name).await?;
+            if !group.instance(id).is_some_and(|it| it.is_live() && !it.unconfirmed) {
+                return Ok(());
+            }
         }
         self.state.tainted.remove(id);
-        Ok(self.write()?.nodes.set_taint(&node.name, false).await?)
+        self.send(self.executor.nodes.set_taint(&self.permit, &node.name, false)).await
     }
 
     /// Ends an instance that never became a node. If none was bought in its place, the cloud does.
@@ -103,16 +132,14 @@ impl Turn<'_> {
         outlook: &Outlook,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
-        let live = |group: &fleetnode_core::cloud::Group| {
-            group.instance(id).filter(|i| i.is_live()).cloned()
-        };
-        if live(&*self.remembered()?).is_none() {
+        let live = |group: &Group| group.instance(id).filter(|i| i.is_live()).cloned();
+        if live(&*self.cached()?).is_none() {
             return Ok(());
         }
         let group = self.read_unless_recent().await?;
         let Some(instance) = live(&group) else { return Ok(()) };
-        let decrement = group.desired > plan.floor.max(least(&group));
-        self.may_remove(&group, decrement.into()).await?;
-        self.remove(&instance, decrement, Some(outlook), "it never joined the cluster").await
+        let decrement = group.desired > plan.floor.max(lowest_size(&group));
+        self.check_removal(&group, &[&instance], decrement.into()).await?;
+        self.terminate(&instance, decrement, outlook, "it never joined the cluster").await
     }
 }

@@ -1,14 +1,20 @@
 //! What fleetnode keeps in the cluster: small documents, one ConfigMap each.
 
+use std::io::{BufReader, Read};
 use std::time::Duration;
 
+use flate2::read::GzDecoder;
+use fleetnode_core::gate::Permit;
 use k8s_openapi::ByteString;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, ObjectMeta, Patch, PatchParams};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const TEXT_KEY: &str = "document.json";
 const BINARY_KEY: &str = "document.bin";
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const MAX_UNPACKED: u64 = 64 << 20;
 
 /// Where this installation keeps its own objects.
 #[derive(Debug, Clone, clap::Args)]
@@ -35,6 +41,7 @@ impl HomeFlags {
         let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
         Store {
             maps: Api::namespaced(client.clone(), namespace),
+            leases: Api::namespaced(client.clone(), namespace),
             namespace: namespace.to_owned(),
             name: self.name.clone(),
         }
@@ -66,10 +73,22 @@ pub(crate) async fn call<T>(
     Err(ApiError { message: format!("cannot {}: {cause}", doing()), transient })
 }
 
-/// The ConfigMaps `NAME-TOPIC` of one installation.
+/// Makes one write to the API server, unless the permit's term ends first.
+pub(crate) async fn write<T>(
+    permit: &Permit,
+    doing: impl FnOnce() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    let sent = permit.send(call(doing, request)).await;
+    sent.unwrap_or_else(|closed| Err(ApiError { message: closed.to_string(), transient: true }))
+}
+
+/// The ConfigMaps `NAME-TOPIC` of one installation. Each holds a JSON object with a `version`,
+/// as text or gzipped.
 #[derive(Clone)]
 pub(crate) struct Store {
     maps: Api<ConfigMap>,
+    leases: Api<Lease>,
     pub(crate) namespace: String,
     pub(crate) name: String,
 }
@@ -80,27 +99,60 @@ impl Store {
         format!("ConfigMap {}/{}-{topic}", self.namespace, self.name)
     }
 
-    /// The document, or `None` if its ConfigMap does not exist.
-    pub(crate) async fn load(&self, topic: &str) -> Result<Option<Vec<u8>>, ApiError> {
-        let name = format!("{}-{topic}", self.name);
-        let doing = || format!("read {}", self.describe(topic));
-        Ok(call(doing, self.maps.get_opt(&name)).await?.map(|map| {
-            let text = map.data.and_then(|mut data| data.remove(TEXT_KEY));
-            let binary = map.binary_data.and_then(|mut data| data.remove(BINARY_KEY));
-            text.map(String::into_bytes).or(binary.map(|bytes| bytes.0)).unwrap_or_default()
-        }))
+    /// A number that stands for this installation: the start of its Lease's random UID.
+    pub(crate) async fn installation(&self) -> Result<u32, ApiError> {
+        let doing = || format!("read the Lease {}/{}", self.namespace, self.name);
+        let uid = call(doing, self.leases.get(&self.name)).await?.metadata.uid;
+        let uid = uid.and_then(|uid| uuid::Uuid::parse_str(&uid).ok());
+        Ok(uid.map_or_else(|| fastrand::u32(..), |uid| uid.as_fields().0))
     }
 
-    /// Replaces the document. Text is kept as text, so that `kubectl` shows it.
+    /// The document, or `None` if its ConfigMap does not exist.
+    pub(crate) async fn load(&self, topic: &str) -> Result<Option<Vec<u8>>, ApiError> {
+        Ok(self.get(topic).await?.as_ref().map(|map| document_of(map).to_vec()))
+    }
+
     pub(crate) async fn save(&self, topic: &str, document: Vec<u8>) -> Result<(), ApiError> {
+        self.replace(
+            &fleetnode_core::gate::Gate::sole_writer()
+                .permit()
+                .map_err(|closed| ApiError { message: closed.to_string(), transient: true })?,
+            topic,
+            document,
+        )
+        .await
+    }
+
+    /// Replaces the document, unless a later fleetnode wrote it in a later version.
+    pub(crate) async fn replace(
+        &self,
+        permit: &Permit,
+        topic: &str,
+        document: Vec<u8>,
+    ) -> Result<(), ApiError> {
+        let stored = self.get(topic).await?.unwrap_or_default();
+        if let (Some(theirs), Some(ours)) =
+            (version_of(document_of(&stored)), version_of(&document))
+            && theirs > ours
+        {
+            let message = format!(
+                "{} has version {theirs}, from a later fleetnode, and is left as it is; run that \
+                 fleetnode again, or delete the ConfigMap",
+                self.describe(topic)
+            );
+            return Err(ApiError { message, transient: false });
+        }
         let name = format!("{}-{topic}", self.name);
         let labels = [("app.kubernetes.io/managed-by".to_owned(), "fleetnode".to_owned())];
         let metadata = ObjectMeta {
             name: Some(name.clone()),
             labels: Some(labels.into()),
+            // A write that arrives after the next leader's then fails.
+            resource_version: stored.metadata.resource_version,
             ..Default::default()
         };
         let mut map = ConfigMap { metadata, ..Default::default() };
+        // Text is kept as text, so that `kubectl` shows it.
         match String::from_utf8(document) {
             Ok(text) => map.data = Some([(TEXT_KEY.to_owned(), text)].into()),
             Err(binary) => {
@@ -110,6 +162,31 @@ impl Store {
         }
         let (params, patch) = (PatchParams::apply("fleetnode").force(), Patch::Apply(map));
         let doing = || format!("write {}", self.describe(topic));
-        call(doing, self.maps.patch(&name, &params, &patch)).await.map(drop)
+        write(permit, doing, self.maps.patch(&name, &params, &patch)).await.map(drop)
     }
+
+    async fn get(&self, topic: &str) -> Result<Option<ConfigMap>, ApiError> {
+        let name = format!("{}-{topic}", self.name);
+        call(|| format!("read {}", self.describe(topic)), self.maps.get_opt(&name)).await
+    }
+}
+
+fn document_of(map: &ConfigMap) -> &[u8] {
+    let text = map.data.as_ref().and_then(|data| data.get(TEXT_KEY));
+    let binary = map.binary_data.as_ref().and_then(|data| data.get(BINARY_KEY));
+    text.map(String::as_bytes).or(binary.map(|bytes| &bytes.0[..])).unwrap_or_default()
+}
+
+/// The version of a document, whatever else it holds; `None` if it is damaged.
+pub(crate) fn version_of(document: &[u8]) -> Option<u64> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let read: serde_json::Result<Versioned> = if document.starts_with(&GZIP_MAGIC) {
+        serde_json::from_reader(BufReader::new(GzDecoder::new(document).take(MAX_UNPACKED)))
+    } else {
+        serde_json::from_slice(document)
+    };
+    read.ok().map(|document| document.version)
 }

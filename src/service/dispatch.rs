@@ -2,26 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetnode_core::cloud::GroupName;
-use jiff::Timestamp;
 use tokio::sync::watch;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::service::sleep_until;
 use super::{Engine, Outlook};
-use crate::executor::Executor;
+use crate::executor::{CHECK_RECORDS_EVERY, Executor};
+
+/// A worker never calls the executor again sooner than this with the same plan.
+const SOONEST: Duration = Duration::from_millis(20);
 
 pub(super) struct Dispatch {
     engine: Engine,
     workers: BTreeMap<GroupName, CancellationToken>,
     tasks: TaskTracker,
+    stop: CancellationToken,
 }
 
 impl Dispatch {
     pub(super) fn new(engine: Engine) -> Self {
-        Self { engine, workers: BTreeMap::new(), tasks: TaskTracker::new() }
+        let (executor, tasks) = (engine.executor.clone(), TaskTracker::new());
+        let stop = CancellationToken::new();
+        let stopped = stop.clone();
+        tasks.spawn(async move {
+            while stopped.run_until_cancelled(sleep(CHECK_RECORDS_EVERY)).await.is_some() {
+                executor.keep_records().await;
+            }
+        });
+        Self { engine, workers: BTreeMap::new(), tasks, stop }
     }
 
     /// Publishes an outlook, and keeps a worker on each group that it concerns.
@@ -34,7 +46,7 @@ impl Dispatch {
         }
         for name in names {
             self.workers.entry(name).or_insert_with_key(|name| {
-                let (executor, stop) = (self.engine.executor.clone(), CancellationToken::new());
+                let (executor, stop) = (self.engine.executor.clone(), self.stop.child_token());
                 self.tasks.spawn(work(
                     executor,
                     name.clone(),
@@ -48,7 +60,7 @@ impl Dispatch {
 
     /// Stops the workers, and waits for the changes that they have begun.
     pub(super) async fn finish(self) {
-        self.workers.values().for_each(CancellationToken::cancel);
+        self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
@@ -62,7 +74,7 @@ async fn work(
 ) {
     loop {
         let outlook = outlooks.borrow_and_update().clone();
-        let wake: Option<Timestamp> = match outlook {
+        let wake = match outlook {
             Some(outlook) => executor.reconcile(&name, &outlook).await,
             None => None,
         };
@@ -70,7 +82,7 @@ async fn work(
             biased;
             () = stop.cancelled() => return,
             changed = outlooks.changed() => if changed.is_err() { return },
-            () = sleep_until(wake) => {}
+            () = sleep(wake.unwrap_or_default().max(SOONEST)), if wake.is_some() => {}
         }
     }
 }

@@ -192,8 +192,6 @@ pub struct Instance {
     pub state: InstanceState,
     /// Whether it has scale-in protection.
     pub protected: bool,
-    /// Whether that protection is fleetnode's. The executor sets this from its records.
-    pub protected_by_fleetnode: bool,
     /// Whether the cloud's latest reply left it out, which is not believed yet.
     pub unconfirmed: bool,
 }
@@ -201,14 +199,7 @@ pub struct Instance {
 impl Instance {
     /// An unprotected instance.
     pub fn new(id: InstanceId, provider_id: &str, state: InstanceState) -> Self {
-        Self {
-            id,
-            provider_id: provider_id.into(),
-            state,
-            protected: false,
-            protected_by_fleetnode: false,
-            unconfirmed: false,
-        }
+        Self { id, provider_id: provider_id.into(), state, protected: false, unconfirmed: false }
     }
 
     /// Whether it counts towards desired capacity.

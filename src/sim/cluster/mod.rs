@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use fleetnode_core::cloud::{Bounds, Group, GroupName, InstanceState};
 use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, REMOVAL_TAINT, Role};
 use fleetnode_core::demand::{Demand, FleetRef};
+use fleetnode_core::gate::Permit;
 use fleetnode_core::pod::{Effect, PodShape, Taint};
 use fleetnode_core::resources::Resources;
 use fleetnode_core::time::after;
@@ -22,7 +23,7 @@ use fleetnode_sim::SimCloud;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::executor::{NodeAccess, Shelf};
+use crate::executor::{NodeAccess, RecordStore};
 use crate::kubernetes::store::ApiError;
 
 /// How far [`Sandbox::step`] moves time.
@@ -192,7 +193,7 @@ impl NodeAccess for Sandbox {
         Ok((self.machine(node).servers() > 0).then(|| "it runs a server".to_owned()))
     }
 
-    async fn set_taint(&self, node: &str, tainted: bool) -> Result<(), ApiError> {
+    async fn set_taint(&self, _: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
         if let Some(machine) = self.state.lock().machines.get_mut(node) {
             machine.taint = tainted.then_some(REMOVAL_TAINT);
         }
@@ -201,12 +202,16 @@ impl NodeAccess for Sandbox {
 }
 
 #[async_trait]
-impl Shelf for Sandbox {
+impl RecordStore for Sandbox {
+    async fn installation(&self) -> Result<u32, ApiError> {
+        Ok(7)
+    }
+
     async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
         Ok(self.state.lock().document.clone())
     }
 
-    async fn save(&self, document: Vec<u8>) -> Result<(), ApiError> {
+    async fn save(&self, _: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
         self.state.lock().document = Some(document);
         Ok(())
     }

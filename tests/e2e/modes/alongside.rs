@@ -27,6 +27,9 @@ async fn the_operators_min_survives_terraform_and_comes_back() {
     let service = stage.run(MODE).await;
     stage.scale(30).await;
     stage.has_mins(10, Some("2")).await;
+    let raise = stage.aws.calls_to("UpdateAutoScalingGroup").remove(0);
+    assert_eq!([raise.get("MinSize"), raise.get("DesiredCapacity")], ["10", "10"]);
+    assert_eq!(stage.aws.calls_to("SetDesiredCapacity").len(), 0);
     assert_eq!(stage.command("groups -o json").output().await.json()[0]["min"], 2);
 
     service.kill().await;
@@ -45,10 +48,14 @@ async fn the_operators_min_survives_terraform_and_comes_back() {
     stage.scale(36).await;
     stage.has_mins(12, Some("4")).await;
     assert!(service.terminate().await.success());
-    // With no cluster, and flags that name another group, the tags alone lead to it.
-    let release =
-        fleetnode("release --node-group-auto-discovery asg:tag=none").envs(stage.aws.env());
-    assert!(release.output().await.success().contains("MinSize 12 set back to 4"));
+    // With no cluster, and flags that name another group, its tags may be anyone's.
+    let release = |more| {
+        let line = format!("release --node-group-auto-discovery asg:tag=none {more}");
+        fleetnode(&line).envs(stage.aws.env()).output()
+    };
+    assert!(release("").await.success().contains("left alone"));
+    stage.has_mins(12, Some("4")).await;
+    assert!(release("--all").await.success().contains("MinSize 12 set back to 4"));
     let group = stage.aws.group("games").await;
     assert_eq!((group.min, group.desired, group.tags), (4, 12, tags));
 }

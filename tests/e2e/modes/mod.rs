@@ -4,6 +4,7 @@ mod alongside;
 mod commands;
 mod plugin;
 mod standalone;
+mod stored;
 
 use std::time::Duration;
 

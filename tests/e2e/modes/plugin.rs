@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::rig::aws::Fault;
-use crate::rig::stays;
+use crate::rig::{eventually, stays};
 
 #[tokio::test]
 async fn a_fleet_sizes_its_group_and_nothing_else() {
@@ -97,7 +97,8 @@ async fn busy_instances_are_protected_and_other_protection_is_left_alone() {
     }
     stage.kube.start_game_server("arena", "c", Some(later), "Ready").await;
     let service = stage.run("--hold 1s").await;
-    stage.protects(&[ours, theirs]).await;
+    // A Ready server can be allocated faster than its node can be protected.
+    stage.protects(&[ours, theirs, later]).await;
 
     service.kill().await;
     stage.kube.end_game_server("a").await;
@@ -128,4 +129,39 @@ async fn demand_moves_to_the_next_group_when_launches_fail() {
     stays("the instances", came, A_WHILE, async || stage.aws.group("games").await.provider_ids())
         .await;
     assert_eq!(service.grpc().min_size("games").await, 4);
+}
+
+#[tokio::test]
+async fn ten_deletes_do_not_wait_for_each_other() {
+    const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
+    let stage = Stage::new(GroupSpec::new("games").desired(20)).await;
+    stage.join().await;
+    let (service, aws) = (stage.run("").await, &stage.aws);
+    let (grpc, ids) = (service.grpc(), aws.group("games").await.provider_ids());
+    let sent = async |count: usize| {
+        let enough = async || (aws.calls_to(TERMINATE).len() >= count).then_some(());
+        eventually("the calls to terminate", enough).await;
+    };
+
+    // One call for ten nodes: all ten are sent before AWS has answered any.
+    aws.fail(TERMINATE, Fault::HoldReply);
+    let answer = async {
+        sent(10).await;
+        aws.heal();
+    };
+    tokio::join!(grpc.delete("games", &ids[..10]), answer).0.unwrap();
+
+    // Ten calls: those that just missed the first round all go in the second.
+    aws.fail(TERMINATE, Fault::HoldReply);
+    let answer = async {
+        sent(11).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        aws.heal();
+        aws.fail(TERMINATE, Fault::HoldReply);
+        sent(20).await;
+        aws.heal();
+    };
+    let calls = ids[10..].iter().map(async |id| grpc.delete("games", &[id]).await.is_ok());
+    assert_eq!(tokio::join!(futures::future::join_all(calls), answer).0, [true; 10]);
+    assert_eq!((aws.desired("games").await, aws.calls_to(TERMINATE).len()), (0, 20));
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::{
     CloudError, CloudProvider, CloudStats, Group, GroupName, InstanceId, InstanceState,
 };
+use fleetnode_core::gate::Permit;
 use parking_lot::Mutex;
 
 use super::world::Sabotage;
-use crate::executor::{NodeAccess, Shelf};
+use crate::executor::{NodeAccess, RecordStore};
 use crate::kubernetes::store::ApiError;
 use crate::sim::cluster::Sandbox;
 
@@ -53,6 +54,7 @@ impl Shared {
 pub(super) struct Flaky {
     shared: Arc<Shared>,
     pub(super) leads: AtomicBool,
+    pub(super) term: AtomicU64,
     /// Once set, the process has been killed and its calls reach nothing.
     pub(super) dead: AtomicBool,
     seen: Mutex<BTreeMap<GroupName, Seen>>,
@@ -63,8 +65,8 @@ type Seen = (Arc<Group>, Option<u32>);
 
 impl Flaky {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        let (leads, dead, seen) = Default::default();
-        Self { shared, leads, dead, seen }
+        let (leads, term, dead, seen) = Default::default();
+        Self { shared, leads, term, dead, seen }
     }
 
     /// Makes a call that may be lost on the way there or back. The process may also be killed, or
@@ -273,21 +275,25 @@ impl NodeAccess for Flaky {
         Ok(self.api_call(self.shared.sandbox.occupied(node)).await?.filter(|_| !self.blind()))
     }
 
-    async fn set_taint(&self, node: &str, tainted: bool) -> Result<(), ApiError> {
+    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
         self.count_write();
-        self.api_call(self.shared.sandbox.set_taint(node, tainted)).await
+        self.api_call(self.shared.sandbox.set_taint(permit, node, tainted)).await
     }
 }
 
 #[async_trait]
-impl Shelf for Flaky {
+impl RecordStore for Flaky {
+    async fn installation(&self) -> Result<u32, ApiError> {
+        Ok(7)
+    }
+
     async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
         let document = self.api_call(self.shared.sandbox.load()).await?;
         Ok(document.filter(|_| self.shared.sabotage != Sabotage::LostRecords))
     }
 
-    async fn save(&self, document: Vec<u8>) -> Result<(), ApiError> {
+    async fn save(&self, permit: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
         self.count_write();
-        self.api_call(self.shared.sandbox.save(document)).await
+        self.api_call(self.shared.sandbox.save(permit, document)).await
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fleetnode_core::cloud::{Bounds, CloudProvider, GroupName, InstanceId};
 use fleetnode_core::cluster::Cluster;
 use fleetnode_core::forecast::Level;
+use fleetnode_core::gate::{Gate, Term};
 use fleetnode_core::planner::Settings;
 use fleetnode_core::time::elapsed;
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 use super::flaky::{Flaky, Shared};
 use super::others::WARM_UP;
 use crate::executor::Outlook;
-use crate::executor::{Executor, Gate, Mode, Request, release_all};
+use crate::executor::{Backends, Executor, Mode, Request, release_all};
 use crate::service::{Planning, Tuning};
 use crate::sim::cluster::{SERVERS_PER_NODE, Sandbox};
 
@@ -170,11 +171,12 @@ impl World {
             old.desired = old.desired.max(self.shared.sandbox.cloud.truth(name).unwrap().desired);
         }
         let process = &mut self.processes[fastrand::usize(0..2)];
+        process.link.term.fetch_add(1, Relaxed);
         process.link.leads.store(true, Relaxed);
         process.planning.unsettle();
         // A request or a timer may reach the executor before the news of the election does.
         if fastrand::bool() {
-            process.executor.take_over().await;
+            process.executor.keep_records().await;
         }
     }
 
@@ -240,7 +242,9 @@ impl World {
 
     async fn release(&self) -> Result<(), String> {
         let sandbox = &self.shared.sandbox;
-        release_all(&*sandbox.cloud, Some(sandbox), true).await.unwrap();
+        release_all(&Gate::sole_writer().permit().unwrap(), &*sandbox.cloud, Some(sandbox), true)
+            .await
+            .unwrap();
         for (name, given) in sandbox.groups.iter().zip([&self.operator_mins[..], &[MIN]]) {
             let group = sandbox.cloud.truth(name).unwrap();
             if self.mode == Mode::Alongside && !given.contains(&group.cloud.min) {
@@ -261,14 +265,11 @@ impl Process {
     fn start(shared: &Arc<Shared>, mode: Mode, tuning: &Tuning) -> Self {
         let link = Arc::new(Flaky::new(shared.clone()));
         let (lease, clock) = (link.clone(), shared.clone());
-        let gate = Gate {
-            cloud: link.clone(),
-            nodes: link.clone(),
-            shelf: link.clone(),
-            dry_run: false,
-            leads: Arc::new(move || lease.leads.load(Relaxed)),
-        };
-        let executor = Executor::new(gate, mode, Arc::new(move || clock.sandbox.now()));
+        let gate = Gate::new(move || {
+            lease.leads.load(Relaxed).then(|| Term::new(lease.term.load(Relaxed)))
+        });
+        let backends = Backends { cloud: link.clone(), nodes: link.clone(), records: link.clone() };
+        let executor = Executor::new(gate, backends, mode, Arc::new(move || clock.sandbox.now()));
         Self { link, executor, planning: Planning::new(tuning.clone()), outlook: None }
     }
 

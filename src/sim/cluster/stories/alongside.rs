@@ -1,9 +1,8 @@
 //! The floor as `MinSize`, and the way back.
 
-use fleetnode_core::min_size::{Marks, OPERATOR_TAG};
+use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
 
 use super::*;
-use crate::executor::release_all;
 
 /// A group whose operator's min is 2, at a peak of 10.
 fn at_peak() -> Story {
@@ -87,12 +86,90 @@ fn release_finds_groups_by_their_tags_and_spares_another_installations() {
     let marks = Marks { operator: 2, old: 5, new: 9, install: 0 };
     story.edit(|group| group.tags = marks.tags());
     story.sandbox.cloud.unregister(&story.name);
-    let release = |all| block_on(release_all(&*story.sandbox.cloud, Some(&*story.sandbox), all));
-    assert!(release(false).unwrap()[0].1.as_ref().unwrap().contains("another installation"));
+    let release = |all| story.release(true, all);
+    assert!(release(false).unwrap().contains("another installation"));
     // The wrong namespace shows no records.
-    story.sandbox.state.lock().document = None;
+    story.store(None);
     release(false).unwrap();
     assert_eq!(mins(&story).0, 9);
     release(true).unwrap();
     assert_eq!((story.group().cloud.min, story.group().tags.len()), (2, 0));
+}
+
+#[test]
+fn without_a_cluster_release_keeps_to_the_groups_that_the_flags_name() {
+    let story = at_peak();
+    story.sandbox.cloud.unregister(&story.name);
+    assert!(story.release(false, false).unwrap().contains("left alone"));
+    assert_eq!(mins(&story).0, 10);
+    story.release(true, false).unwrap();
+    assert_eq!(mins(&story), (2, None));
+
+    let story = at_peak();
+    story.release(false, false).unwrap();
+    assert_eq!(mins(&story), (2, None));
+}
+
+#[test]
+fn another_installations_tags_stay_in_every_mode_and_in_release() {
+    for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
+        let mut story = Story::new(mode, 8, 50);
+        let tags = Marks { operator: 2, old: 8, new: 8, install: 1234 }.tags();
+        story.edit(|group| group.tags = tags.clone());
+        story.scale(30, 120);
+        assert_eq!(story.failures().contains("another installation"), mode == Mode::Alongside);
+        story.release(true, false).unwrap();
+        assert_eq!((story.group().cloud.min, story.group().tags, story.desired()), (8, tags, 10));
+    }
+}
+
+#[test]
+fn the_floor_before_the_last_is_the_operators_if_they_set_it() {
+    let mut story = Story::new(Mode::Alongside, 2, 50);
+    story.scale(24, BOOT + 20);
+    story.scale(12, HOLD + 10);
+    assert_eq!(mins(&story).0, 4);
+    story.edit(|group| group.cloud.min = 8);
+    story.scale(0, 300);
+    assert_eq!(mins(&story), (8, Some("8".to_owned())));
+}
+
+#[test]
+fn a_group_that_is_made_again_keeps_its_min_although_that_was_the_floor() {
+    let mut story = Story::new(Mode::Alongside, 2, 50);
+    story.edit(|group| group.id = Some("first".to_owned()));
+    story.scale(30, BOOT + 20);
+    story.edit(|group| (group.id, group.tags) = (Some("second".to_owned()), Default::default()));
+    story.restart();
+    story.scale(0, 300);
+    story.release(true, false).unwrap();
+    assert_eq!(mins(&story), (10, None));
+}
+
+#[test]
+fn no_terraform_apply_loses_the_operators_min() {
+    // It writes its own min, new or not, and may delete either tag or both.
+    for min in [2, 5, 14] {
+        for deleted in [&[][..], &[OPERATOR_TAG], &[FLOOR_TAG], &[OPERATOR_TAG, FLOOR_TAG]] {
+            let mut story = Story::new(Mode::Alongside, 2, 50);
+            story.scale(15, 10);
+            story.scale(30, BOOT + 20);
+            story.edit(|group| {
+                group.cloud.min = min;
+                group.tags.retain(|key, _| !deleted.contains(&key.as_str()));
+            });
+            story.wait(30);
+            assert_eq!(mins(&story).0, min.max(10), "{min}, {deleted:?}");
+            story.scale(0, HOLD + 30);
+            assert_eq!(mins(&story).0, min, "{deleted:?}");
+        }
+    }
+}
+
+#[test]
+fn min_size_rises_in_the_call_that_raises_the_group() {
+    let story = at_peak();
+    let calls = story.sandbox.cloud.stats().calls;
+    assert_eq!(calls.get(&("SetDesiredCapacity", "ok")), None);
+    assert_eq!(calls[&("UpdateAutoScalingGroup", "ok")], 1);
 }

@@ -74,14 +74,14 @@ fn after_a_restart_and_while_watches_are_stale_desired_capacity_is_the_min_size(
 #[test]
 fn a_dry_run_writes_nothing_and_serves_the_operators_min() {
     for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
-        let sandbox = Story::new(mode, 1, 50).sandbox;
-        sandbox.state.lock().document = None;
-        let mut story = Story::start(sandbox, mode, true);
+        let first = Story::new(mode, 1, 50);
+        first.store(None);
+        let mut story = Story::start(first.sandbox, mode, true);
         let before = story.group();
         story.scale(30, 60);
         assert_eq!(story.ask(Request::Increase(1)), Err(Refusal::DryRun));
         assert_eq!((story.group(), story.min_size()), (before, 1));
-        assert_eq!(story.sandbox.state.lock().document, None);
+        assert!(story.stored().is_null());
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod alongside;
 mod buying;
+mod late_writes;
+mod records;
 mod removing;
 
 use std::sync::Arc;
@@ -10,13 +12,15 @@ use std::time::Duration;
 use fleetnode_core::cloud::{Bounds, CloudProvider, Group, GroupName, InstanceId};
 use fleetnode_core::cluster::Cluster;
 use fleetnode_core::forecast::Level;
+use fleetnode_core::gate::{Gate, Term};
 use fleetnode_core::planner::Settings;
 use futures::executor::block_on;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::{STEP, Sandbox};
 use crate::executor::Outlook;
-use crate::executor::{Executor, Gate, Mode, Refusal, Request};
+use crate::executor::{Backends, Executor, Mode, RecordStore, Refusal, Request, release_all};
 use crate::service::{Planning, Tuning};
 
 const BOOT: u64 = 60;
@@ -30,9 +34,19 @@ struct Story {
     replicas: u32,
     /// Changes what the watches show.
     watch: Box<dyn Fn(&mut Cluster) + Sync>,
+    term: Arc<Mutex<Option<Term>>>,
     executor: Executor,
     planning: Planning,
     outlook: Option<Arc<Outlook>>,
+}
+
+/// Four running nodes, of which the fleet fills two; the start's hold has passed.
+fn running(mode: Mode, min: u32) -> (Story, Vec<InstanceId>) {
+    let mut story = Story::new(mode, min, 50);
+    story.scale(12, BOOT + 20);
+    story.scale(6, 10);
+    let live = story.live();
+    (story, live)
 }
 
 impl Story {
@@ -43,11 +57,13 @@ impl Story {
     }
 
     fn start(sandbox: Arc<Sandbox>, mode: Mode, dry_run: bool) -> Self {
-        let (cloud, nodes, shelf) = (sandbox.cloud.clone(), sandbox.clone(), sandbox.clone());
-        let (gate, clock) =
-            (Gate { cloud, nodes, shelf, dry_run, leads: Arc::new(|| true) }, sandbox.clone());
-        let executor = Executor::new(gate, mode, Arc::new(move || clock.now()));
-        block_on(executor.take_over());
+        let (cloud, nodes, records) = (sandbox.cloud.clone(), sandbox.clone(), sandbox.clone());
+        let (term, clock) = (Arc::new(Mutex::new(Some(Term::new(1)))), sandbox.clone());
+        let current = term.clone();
+        let gate = if dry_run { Gate::dry_run() } else { Gate::new(move || *current.lock()) };
+        let backends = Backends { cloud, nodes, records };
+        let executor = Executor::new(gate, backends, mode, Arc::new(move || clock.now()));
+        block_on(executor.keep_records());
         let planning = Planning::new(Tuning {
             settings: Settings { hold: Duration::from_secs(HOLD), ..Default::default() },
             boot_time: Some(Duration::from_secs(BOOT)),
@@ -55,7 +71,7 @@ impl Story {
             max_growth: None,
         });
         let (name, watch) = ("games".into(), Box::new(|_: &mut Cluster| {}));
-        Self { sandbox, name, mode, replicas: 0, watch, executor, planning, outlook: None }
+        Self { sandbox, name, mode, replicas: 0, watch, term, executor, planning, outlook: None }
     }
 
     fn restart(&mut self) {
@@ -73,6 +89,7 @@ impl Story {
         for _ in 0..seconds / STEP.as_secs() {
             self.sandbox.step(self.replicas);
             block_on(self.sandbox.cloud.refresh()).unwrap();
+            block_on(self.executor.keep_records());
             self.plan();
             self.carry_out();
         }
@@ -98,6 +115,28 @@ impl Story {
 
     fn delete(&self, instances: &[InstanceId]) -> Result<(), Refusal> {
         self.ask(Request::Delete { instances: instances.to_vec(), placeholders: false })
+    }
+
+    /// Runs `release`, and gives what it says of the first group.
+    fn release(&self, with_cluster: bool, all: bool) -> Result<String, Refusal> {
+        let permit = Gate::sole_writer().permit().unwrap();
+        let store = with_cluster.then_some(&*self.sandbox as &dyn RecordStore);
+        block_on(release_all(&permit, &*self.sandbox.cloud, store, all))?.remove(0).result
+    }
+
+    /// The stored records, or `Null`.
+    fn stored(&self) -> serde_json::Value {
+        let document = block_on(RecordStore::load(&*self.sandbox)).unwrap();
+        serde_json::from_slice(&document.unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Changes the stored records as someone else would.
+    fn store(&self, document: Option<&str>) {
+        self.sandbox.state.lock().document = document.map(|text| text.as_bytes().to_vec());
+    }
+
+    fn failures(&self) -> String {
+        self.executor.failures(&self.name).join("; ")
     }
 
     fn group(&self) -> Group {

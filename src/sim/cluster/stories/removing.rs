@@ -5,15 +5,6 @@ use fleetnode_core::cluster::Node;
 
 use super::*;
 
-/// Four running nodes, of which the fleet fills two; the start's hold has passed.
-fn running(mode: Mode, min: u32) -> (Story, Vec<InstanceId>) {
-    let mut story = Story::new(mode, min, 50);
-    story.scale(12, BOOT + 20);
-    story.scale(6, 10);
-    let live = story.live();
-    (story, live)
-}
-
 #[test]
 fn a_second_delete_lowers_nothing() {
     let (mut story, live) = running(Mode::Plugin, 0);

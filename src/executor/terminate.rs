@@ -1,0 +1,158 @@
+//! Terminates instances by ID: once, never a busy one, and never below the group's min.
+
+use std::collections::BTreeMap;
+
+use fleetnode_core::cloud::{Group, Instance, InstanceId};
+use fleetnode_core::cluster::Node;
+use fleetnode_core::time::elapsed;
+use futures::StreamExt;
+
+use super::records::LATE_WRITES;
+use super::writer::GroupWriter;
+use super::{ActionKind, Outlook, Refusal, lowest_size};
+
+/// As many as cluster-autoscaler deletes at once by default.
+pub(super) const AT_ONCE: usize = 10;
+
+impl GroupWriter<'_> {
+    /// Refuses if these instances may not go now, with desired capacity falling by `count`.
+    pub(super) async fn check_removal(
+        &self,
+        group: &Group,
+        instances: &[&Instance],
+        count: u32,
+    ) -> Result<(), Refusal> {
+        let (name, min) = (self.name, lowest_size(group));
+        if group.terminate_suspended {
+            let message = format!("the Terminate process of {name} is suspended; resume it");
+            return Err(Refusal::Unsafe(message));
+        }
+        let spare = group.desired.saturating_sub(min);
+        if count > spare {
+            return Err(Refusal::OutOfBounds(format!(
+                "{name} has {} nodes and a min of {min}, so it cannot lose {count}",
+                group.desired
+            )));
+        }
+        self.check_settled(group).await?;
+        // A call with no reply may yet end its instance, and lower desired capacity for it.
+        let (mut unanswered, now) = (self.record().ending, self.now());
+        unanswered.retain(|id, at| {
+            elapsed(*at, now) < LATE_WRITES && group.instance(id).is_some_and(Instance::is_live)
+        });
+        let repeated = instances.iter().any(|instance| unanswered.contains_key(&instance.id));
+        if repeated || count > spare.saturating_sub(unanswered.len() as u32) {
+            return Err(self.unsettled());
+        }
+        Ok(())
+    }
+
+    /// Refuses unless the API server says that no node of the instance is busy.
+    pub(super) async fn check_not_busy(
+        &self,
+        instance: &Instance,
+        outlook: &Outlook,
+    ) -> Result<(), Refusal> {
+        // Without current watches, an instance with no known node may have one all the same.
+        if outlook.cluster.stale {
+            return Err(Refusal::Unavailable(format!(
+                "cannot tell whether {} is busy until the cluster has been read",
+                instance.id
+            )));
+        }
+        if outlook.node(instance).is_none()
+            && let Some(Node { name, provider_id, .. }) =
+                outlook.cluster.nodes.iter().find(|node| node.may_be_working_on(instance))
+        {
+            return Err(Refusal::Unsafe(format!(
+                "{} may be node {name}, which is in use and has the provider ID {provider_id:?}; \
+                 give each node one like {}",
+                instance.id, instance.provider_id
+            )));
+        }
+        for Node { name, .. } in outlook.nodes(instance) {
+            if let Some(cause) = self.executor.nodes.busy(name).await? {
+                let message =
+                    format!("kept node {name} ({}): it is busy with {cause}", instance.id);
+                self.report(ActionKind::Kept, message.clone(), None);
+                return Err(Refusal::Unsafe(message));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn terminate(
+        &mut self,
+        instance: &Instance,
+        decrement: bool,
+        outlook: &Outlook,
+        why: &str,
+    ) -> Result<(), Refusal> {
+        let mut failures = self.terminate_all(&[instance], decrement, outlook, why).await;
+        failures.remove(&instance.id).map_or(Ok(()), Err)
+    }
+
+    /// The one way to a terminate call; gives those that failed. After a lost reply it looks
+    /// whether the call worked, and does not try again.
+    pub(super) async fn terminate_all(
+        &mut self,
+        instances: &[&Instance],
+        decrement: bool,
+        outlook: &Outlook,
+        why: &str,
+    ) -> BTreeMap<InstanceId, Refusal> {
+        if instances.is_empty() {
+            return BTreeMap::new();
+        }
+        // Recorded first, so that no later leader repeats a call.
+        let now = self.now();
+        let ending: Vec<_> = instances.iter().map(|instance| (instance.id.clone(), now)).collect();
+        let results: Vec<_> = match self.save_record(|record| record.ending.extend(ending)).await {
+            Ok(()) => {
+                let calls: Vec<_> = instances
+                    .iter()
+                    .map(|it| self.send_terminate(it, decrement, outlook))
+                    .collect();
+                futures::stream::iter(calls).buffered(AT_ONCE).collect().await
+            }
+            Err(refusal) => vec![Err(refusal); instances.len()],
+        };
+        let mut seen = None;
+        if results.iter().any(|result| result.as_ref().is_err_and(Refusal::is_unanswered)) {
+            self.state.read_at = None;
+            seen = self.read().await.ok();
+        }
+        let mut failures = BTreeMap::new();
+        for (Instance { id, .. }, result) in instances.iter().zip(results) {
+            let gone =
+                seen.as_ref().is_some_and(|it| !it.instance(id).is_some_and(Instance::is_live));
+            match result {
+                Err(refusal) if !refusal.is_unanswered() => {
+                    self.change_record(|record| record.ending.retain(|other, _| other != id));
+                    failures.insert(id.clone(), refusal);
+                }
+                Err(refusal) if !gone => {
+                    let now = self.now();
+                    self.change_record(|record| record.ending.extend([(id.clone(), now)]));
+                    failures.insert(id.clone(), refusal);
+                }
+                _ => {
+                    let message = format!("terminated {id} of {}: {why}", self.name);
+                    self.report(ActionKind::Removed, message, None);
+                }
+            }
+        }
+        failures
+    }
+
+    async fn send_terminate(
+        &self,
+        instance: &Instance,
+        decrement: bool,
+        outlook: &Outlook,
+    ) -> Result<(), Refusal> {
+        // Nothing may come between this check and the call.
+        self.check_not_busy(instance, outlook).await?;
+        self.send(self.cloud().terminate(self.name, &instance.id, decrement)).await
+    }
+}
