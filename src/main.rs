@@ -1,6 +1,7 @@
 //! fleetnode sizes node groups from the replica decisions of fleets.
 
 mod cli;
+mod clock;
 mod cloud;
 mod executor;
 mod failure;

@@ -21,6 +21,13 @@ pub struct FleetRef {
     pub uid: String,
 }
 
+impl FleetRef {
+    /// Its name in stored records. One that is deleted and applied again has the same.
+    pub(crate) fn key(&self) -> String {
+        [&*self.kind, &self.namespace, &self.name].join("/")
+    }
+}
+
 impl fmt::Display for FleetRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
@@ -82,7 +89,7 @@ pub struct Known {
     pub until: Option<Timestamp>,
     /// The fleet's whole count in that time, not an addition.
     pub replicas: u32,
-    /// Whether a schedule set it, which exempts it from the limit on growth.
+    /// Whether a schedule set it, so that its nodes are bought as early as the limit on growth needs.
     pub scheduled: bool,
     /// Its source, in words fit for a reason.
     pub reason: String,

@@ -10,6 +10,8 @@ pub mod resources;
 #[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]
+pub mod cycle;
+#[doc(hidden)]
 pub mod demand;
 #[doc(hidden)]
 pub mod forecast;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fleetnode_core::planner::{GroupPlan, Plan};
+use fleetnode_core::planner::{GroupPlan, Plan, Settings};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -53,7 +53,8 @@ async fn from_files(args: &Args) -> Result<Plan, Failure> {
     let manifests = Manifests::read(&args.files)?;
     let groups = cloud::connect(&args.groups).await?.groups();
     let at = args.at.unwrap_or_else(Timestamp::now);
-    Ok(plan_once(manifests.cluster(&groups, at), groups, args.plan.tuning(), None, at).await)
+    let settings = Settings { from_files: true, ..args.plan.tuning().into() };
+    Ok(plan_once(manifests.cluster(&groups, at), groups, settings, None, at).await)
 }
 
 async fn live(args: &Args) -> Result<Plan, Failure> {
@@ -64,7 +65,8 @@ async fn live(args: &Args) -> Result<Plan, Failure> {
     let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded())?;
     let (groups, store) = (cloud.groups(), args.home.open(&client));
     let at = args.at.unwrap_or_else(Timestamp::now);
-    Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.tuning(), Some(&store), at).await)
+    Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.tuning().into(), Some(&store), at)
+        .await)
 }
 
 /// The table of groups, and below it the reasons and whatever else there is to say.
@@ -73,8 +75,8 @@ fn describe(plan: &Plan) -> String {
     let mut sections = vec![output::table(&header, plan.groups.iter().flat_map(rows))];
     for group in &plan.groups {
         let warnings = group.warnings.iter().map(|warning| format!("warning: {warning}"));
-        sections
-            .extend(section(group.name.as_str(), group.reasons.iter().cloned().chain(warnings)));
+        let reasons = group.reasons.iter().map(ToString::to_string);
+        sections.extend(section(group.name.as_str(), reasons.chain(warnings)));
     }
     let unplaced = plan.unplaced.iter();
     let unplaced = unplaced.map(|it| format!("{} of {}: {}", it.replicas, it.fleet, it.reason));

@@ -6,8 +6,7 @@
 use std::time::Duration;
 
 use fleetnode_core::cluster::Cluster;
-use fleetnode_core::time::after;
-use jiff::Timestamp;
+use fleetnode_core::time::{Monotonic, Now};
 
 /// How long the other watches get to follow that of the pods. One kind that stays broken must not
 /// keep every fleet from growing.
@@ -16,7 +15,7 @@ const CATCH_UP: Duration = Duration::from_secs(60);
 #[derive(Debug, Default)]
 pub(super) struct Freeze {
     /// When the catching up ends, once it has begun.
-    thaws: Option<Timestamp>,
+    thaws: Option<Monotonic>,
 }
 
 impl Freeze {
@@ -26,17 +25,19 @@ impl Freeze {
         fresh: Cluster,
         pods_are_live: bool,
         last: Option<&Cluster>,
-        now: Timestamp,
+        now: Now,
     ) -> Cluster {
         let catching_up = fresh.stale && pods_are_live;
-        self.thaws = catching_up.then(|| self.thaws.unwrap_or(after(now, CATCH_UP)));
+        self.thaws = catching_up.then(|| self.thaws.unwrap_or(now.monotonic.after(CATCH_UP)));
         match last {
-            Some(last) if fresh.stale && self.thaws.is_none_or(|thaws| now < thaws) => Cluster {
-                stale: true,
-                problems: fresh.problems,
-                expires: self.thaws,
-                ..last.clone()
-            },
+            Some(last) if fresh.stale && self.thaws.is_none_or(|thaws| now.monotonic < thaws) => {
+                Cluster {
+                    stale: true,
+                    problems: fresh.problems,
+                    expires: self.thaws.map(|thaws| now.wall_at(thaws)),
+                    ..last.clone()
+                }
+            }
             _ => fresh,
         }
     }
@@ -53,7 +54,7 @@ mod tests {
         let (mut freeze, last) = (Freeze::default(), Cluster::default());
         let mut sees_the_new_pod = |second, stale, pods_are_live| {
             let fresh = Cluster { pending: vec![Pod::default()], stale, ..Cluster::default() };
-            let now = Timestamp::from_second(second).unwrap();
+            let now = Now::default().after(Duration::from_secs(second));
             let view = freeze.view(fresh, pods_are_live, Some(&last), now);
             assert_eq!(view.stale, stale);
             !view.pending.is_empty()

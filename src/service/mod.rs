@@ -2,7 +2,6 @@
 
 mod dispatch;
 mod freeze;
-mod growth;
 mod planning;
 mod saved;
 mod service;
@@ -100,14 +99,17 @@ impl Engine {
                 same.or_else(|| outlook.group_plan(&group.name))
             });
             let min_size = self.executor.min_size_by(outlook, plan, &group);
-            (group, min_size)
+            plan.is_none_or(|plan| plan.ownership.is_ours()).then_some((group, min_size))
         };
-        sized.map(with_min_size).collect()
+        sized.filter_map(with_min_size).collect()
     }
 
     /// One of [`groups`](Self::groups).
     pub(crate) fn group(&self, name: &GroupName) -> Option<Arc<Group>> {
-        self.cloud().group(name).filter(|group| group.refused.is_none())
+        let outlook = self.outlooks.borrow();
+        let plan = outlook.as_ref().and_then(|outlook| outlook.group_plan(name));
+        let ours = plan.is_none_or(|plan| plan.ownership.is_ours());
+        self.cloud().group(name).filter(|group| ours && group.refused.is_none())
     }
 
     /// The `minSize` to give cluster-autoscaler.

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use fleetnode_core::time::elapsed;
-use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -65,7 +63,7 @@ impl Service {
             let (cloud, started) = (self.engine.cloud().clone(), Instant::now());
             let seen = cloud.version();
             let outlook = tokio::task::block_in_place(|| self.plan(&mut planning, &mut freeze));
-            let wake = outlook.plan.wake_at;
+            let wake = outlook.plan.wake_in().and_then(|span| started.checked_add(span));
             dispatch.publish(outlook);
             sleep((started.elapsed() * REST_FACTOR).clamp(REST.0, REST.1)).await;
             loop {
@@ -73,7 +71,7 @@ impl Service {
                     () = stop.cancelled() => {}
                     Ok(()) = changes.changed() => {}
                     () = cloud.changed(seen) => {}
-                    () = sleep_until(wake) => {}
+                    () = tokio::time::sleep_until(wake.unwrap_or(started)), if wake.is_some() => {}
                     Ok(()) = terms.changed() => {}
                     () = tokio::time::sleep_until(saving.due) => {
                         restored = restored || saved::restore(&self.store, &mut planning).await;
@@ -91,8 +89,8 @@ impl Service {
     }
 
     fn plan(&self, planning: &mut Planning, freeze: &mut Freeze) -> Outlook {
-        let (now, groups) = (Timestamp::now(), self.engine.executor.groups());
-        let (last, fresh) = (self.engine.outlook(), self.watches.cluster(&groups, now));
+        let (now, groups) = (crate::clock::now(), self.engine.executor.groups());
+        let (last, fresh) = (self.engine.outlook(), self.watches.cluster(&groups, now.wall));
         let before = last.as_ref().map(|last| &last.cluster);
         let cluster = freeze.view(fresh, self.watches.pods_are_live(), before, now);
         let outlook = planning.plan(cluster, groups, now);
@@ -121,7 +119,7 @@ fn log_news(last: Option<&Outlook>, next: &Outlook) {
         let (group, before) =
             (plan.name.as_str(), last.and_then(|last| last.group_plan(&plan.name)));
         if before.is_none_or(|before| before.floor != plan.floor) {
-            let why = plain(&plan.reasons.join("; "));
+            let why = plain(&plan.reasons.to_string());
             tracing::info!(
                 group,
                 floor = plan.floor,
@@ -163,13 +161,5 @@ impl Saving {
 
     async fn finish(&mut self) -> Option<Vec<u8>> {
         self.task.take()?.await.ok()?
-    }
-}
-
-/// Sleeps until a time on the wall clock, or for ever.
-pub(super) async fn sleep_until(at: Option<Timestamp>) {
-    match at {
-        Some(at) => sleep(elapsed(Timestamp::now(), at).max(REST.0)).await,
-        None => std::future::pending().await,
     }
 }

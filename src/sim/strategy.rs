@@ -1,13 +1,12 @@
 //! The floors that each strategy names.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetnode_core::cloud::{Bounds, Group};
 use fleetnode_core::cluster::{Cluster, NodeShape};
+use fleetnode_core::cycle::{State, cycle};
 use fleetnode_core::demand::Demand;
-use fleetnode_core::forecast::Learned;
-use fleetnode_core::planner::{Memory, Settings, Snapshot, plan};
+use fleetnode_core::planner::Settings;
 use fleetnode_core::pod::PodShape;
 use fleetnode_core::resources::Resources;
 
@@ -19,7 +18,7 @@ use super::trace::Steps;
 const MOST_HEADROOM: f64 = 1024.0;
 const HALVINGS: usize = 12;
 
-/// The floors of the forecast and planner that `run` uses, given one fleet and one group.
+/// The floors of the cycle that `run` uses, given one fleet and one group.
 ///
 /// The model, not the planner, keeps track of nodes, and its unneeded time stands for the hold.
 pub(super) fn fleetnode(steps: &Steps, model: Model, progress: &mut Progress) -> Vec<u32> {
@@ -27,25 +26,16 @@ pub(super) fn fleetnode(steps: &Steps, model: Model, progress: &mut Progress) ->
     let fleet = Demand { shape: Arc::new(pod), ..Demand::default() };
     let mut cluster = Cluster { fleets: vec![fleet], ..Cluster::default() };
     let groups = [Arc::new(group(model))];
-    let boot_times =
-        BTreeMap::from_iter(groups.iter().map(|it| (it.name.clone(), model.boot_time)));
-    let (mut learned, mut memory, settings) =
-        (Learned::default(), Memory::default(), Settings::default());
+    let settings =
+        Settings { boot_time: Some(model.boot_time), forecast: model.level, ..Settings::default() };
+    let mut state = State::default();
 
     let mut floors = Vec::with_capacity(steps.replicas.len());
     for (step, &replicas) in steps.replicas.iter().enumerate() {
         let now = steps.time(step);
         cluster.fleets.iter_mut().for_each(|fleet| fleet.replicas = replicas);
-        learned.forecast(&mut cluster, model.level, None, &boot_times, now);
-        let snapshot = Snapshot {
-            cluster: &cluster,
-            groups: &groups,
-            boot_times: &boot_times,
-            settings: &settings,
-        };
-        let planned;
-        (planned, memory) = plan(&snapshot, memory, now);
-        floors.push(planned.groups.iter().map(|group| group.floor).sum());
+        let plan = cycle(&mut cluster, &groups, &settings, &mut state, now.into()).plan;
+        floors.push(plan.groups.iter().map(|group| group.floor).sum());
         progress.step();
     }
     floors

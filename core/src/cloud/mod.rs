@@ -14,6 +14,7 @@ pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
     LaunchFailure,
 };
+pub(crate) use selection::cluster_named_by;
 pub use selection::{ChosenBy, NamedGroup, SelectionError, TagFilter};
 
 /// A cloud with groups of instances.

@@ -46,7 +46,7 @@ pub enum ChosenBy {
 }
 
 /// The cluster that a tag names, if it is a tag of that kind.
-pub(super) fn cluster_named_by<'a>(key: &'a str, value: &'a str) -> Option<&'a str> {
+pub(crate) fn cluster_named_by<'a>(key: &'a str, value: &'a str) -> Option<&'a str> {
     let autoscaler = key.strip_prefix("k8s.io/cluster-autoscaler/");
     key.strip_prefix("kubernetes.io/cluster/")
         .or(autoscaler

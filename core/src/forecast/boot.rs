@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cloud::{Group, InstanceId};
 use crate::cluster::Node;
 use crate::planner::DEFAULT_BOOT_TIME;
-use crate::time::elapsed;
+use crate::time::{Monotonic, Now};
 
 /// The boots that are remembered.
 const KEPT: usize = 15;
@@ -32,9 +31,9 @@ pub(super) struct Boots {
     last: Option<Arc<Group>>,
     /// When capacity that has no instance yet was asked for, and how much, oldest first.
     /// The cloud lists an instance some time after that, and pods wait for that time too.
-    asked: VecDeque<(Timestamp, u32)>,
+    asked: VecDeque<(Monotonic, u32)>,
     /// When each instance that is not yet Ready was launched, by provider ID.
-    booting: FxHashMap<Arc<str>, Timestamp>,
+    booting: FxHashMap<Arc<str>, Monotonic>,
 }
 
 impl Boots {
@@ -56,8 +55,9 @@ impl Boots {
     }
 
     /// Notes the launches since the group was last seen.
-    pub(super) fn see_group(&mut self, group: &Arc<Group>, now: Timestamp) {
-        self.seen = now.as_second();
+    pub(super) fn see_group(&mut self, group: &Arc<Group>, now: Now) {
+        self.seen = now.wall.as_second();
+        let now = now.monotonic;
         // What is under way at first sight began at a time that is not known.
         let Some(last) = self.last.replace(Arc::clone(group)) else { return };
         if Arc::ptr_eq(&last, group) {
@@ -75,10 +75,10 @@ impl Boots {
         // Time spent waiting for capacity is no boot time.
         let held_up = group.launch_failure.is_some() || group.launch_suspended;
         self.match_asks(if held_up { 0 } else { group.missing() }, now);
-        self.booting.retain(|_, launched| elapsed(*launched, now).as_secs() <= u64::from(LONGEST));
+        self.booting.retain(|_, launched| now.since(*launched).as_secs() <= u64::from(LONGEST));
     }
 
-    fn take_ask(&mut self) -> Option<Timestamp> {
+    fn take_ask(&mut self) -> Option<Monotonic> {
         let (at, count) = self.asked.pop_front()?;
         if count > 1 {
             self.asked.push_front((at, count - 1));
@@ -87,7 +87,7 @@ impl Boots {
     }
 
     /// Makes the asks add up to `missing`, cancelling the newest first.
-    fn match_asks(&mut self, missing: u32, now: Timestamp) {
+    fn match_asks(&mut self, missing: u32, now: Monotonic) {
         let mut left = missing;
         self.asked.retain_mut(|(_, count)| {
             *count = left.min(*count);
@@ -104,20 +104,20 @@ impl Boots {
     }
 
     /// Ends the boots whose nodes are among `ready`, by provider ID.
-    pub(super) fn see_nodes(&mut self, ready: &FxHashMap<&str, &Node>, now: Timestamp) {
-        let mut ended: Vec<(Timestamp, Timestamp)> = (self.booting)
+    pub(super) fn see_nodes(&mut self, ready: &FxHashMap<&str, &Node>, now: Now) {
+        let mut ended: Vec<(Monotonic, Monotonic)> = (self.booting)
             .extract_if(|id, _| ready.contains_key(&**id))
             .filter_map(|(id, launched)| {
                 // The node's clock is trusted only where it is plausible.
-                let stamped = ready.get(&*id)?.ready_changed;
-                let ready_at = if (launched..=now).contains(&stamped) { stamped } else { now };
+                let stamped = now.past(ready.get(&*id)?.ready_changed);
+                let ready_at = if stamped >= launched { stamped } else { now.monotonic };
                 // One that was Ready when it was first listed tells nothing.
-                (launched < now).then_some((ready_at, launched))
+                (launched < now.monotonic).then_some((ready_at, launched))
             })
             .collect();
         ended.sort_unstable();
         for (ready_at, launched) in ended {
-            self.record(u32::try_from(elapsed(launched, ready_at).as_secs()).unwrap_or(u32::MAX));
+            self.record(u32::try_from(ready_at.since(launched).as_secs()).unwrap_or(u32::MAX));
         }
     }
 }

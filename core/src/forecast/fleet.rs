@@ -44,9 +44,9 @@ struct Watch {
 impl Watch {
     fn new(demand: &Demand, now: i64) -> Self {
         let mut watch = Self {
-            trend: Trend::new(demand.replicas),
+            trend: Trend::new(asked(demand)),
             detector: Detector::default(),
-            held: demand.replicas,
+            held: asked(demand),
             schedule_edge: None,
             next_edge: None,
             before_schedule: None,
@@ -71,6 +71,15 @@ impl Watch {
         let before = self.before_schedule.filter(|(_, at)| now - at <= jump::LONGEST);
         before.map_or(self.trend.replicas(), |(replicas, _)| replicas).min(self.held)
     }
+}
+
+/// The count to learn from. The steps by which an HPA follows one jump of its metrics are no trend.
+fn asked(demand: &Demand) -> u32 {
+    demand
+        .metrics_ask
+        .unwrap_or(0)
+        .min(demand.max_replicas.unwrap_or(u32::MAX))
+        .max(demand.replicas)
 }
 
 /// The ticks that have passed since the last call.
@@ -100,7 +109,7 @@ impl Fleet {
     /// Learns from the time since the last call.
     pub(super) fn observe(&mut self, demand: &Demand, ticks: Ticks, now: i64) {
         self.seen = now;
-        let replicas = demand.replicas;
+        let replicas = asked(demand);
         let Some(watch) = &mut self.watch else {
             self.watch = Some(Watch::new(demand, now));
             self.recurring.skip_to(now);
@@ -179,7 +188,8 @@ impl Fleet {
             (with(demand.replicas, more), "its trend and margin")
         });
         let (most, basis) = trend.max(jump)?;
-        let most = most.min(demand.max_replicas.unwrap_or(u32::MAX));
+        let reachable = demand.reachable(self.horizon.0.saturating_add(demand.lead));
+        let most = [demand.max_replicas, reachable].into_iter().flatten().fold(most, u32::min);
         (most > demand.replicas).then_some((most, basis))
     }
 

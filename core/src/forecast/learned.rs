@@ -1,4 +1,4 @@
-//! All that is learned of fleets and groups, and the calls that a run loop makes before each plan.
+//! All that is learned of fleets and groups.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::cloud::{Group, GroupName};
 use crate::cluster::Cluster;
 use crate::demand::{Demand, FleetRef};
 use crate::planner::{DEFAULT_BOOT_TIME, Plan};
+use crate::time::{Monotonic, Now};
 
 /// The most seconds that a caller is asked to sleep. Twice that between calls is a gap.
 const LONGEST_SLEEP: i64 = 300;
@@ -30,7 +31,7 @@ const MOST_ABSENT: usize = 1000;
 /// Calls may come at any times; a count is taken to hold from one call to the next.
 #[derive(Debug, Clone, Default)]
 pub struct Learned {
-    /// By [`key`].
+    /// By [`FleetRef::key`].
     pub(super) fleets: FxHashMap<String, Fleet>,
     pub(super) groups: BTreeMap<GroupName, Boots>,
     clock: Option<Clock>,
@@ -42,6 +43,8 @@ struct Clock {
     tick: i64,
     /// The last call with a cluster that was up to date.
     observed: i64,
+    /// The same call on the monotonic clock.
+    monotonic: Monotonic,
     stale_since_then: bool,
 }
 
@@ -52,8 +55,9 @@ impl Learned {
         cluster: &Cluster,
         groups: &[Arc<Group>],
         fixed: Option<Duration>,
-        now: Timestamp,
+        now: impl Into<Now>,
     ) -> BTreeMap<GroupName, Duration> {
+        let now: Now = now.into();
         let mut ready = None;
         let mut boot_times = BTreeMap::new();
         for group in groups {
@@ -67,8 +71,12 @@ impl Learned {
             boot_times.insert(group.name.clone(), fixed.unwrap_or_else(|| boots.estimate()));
         }
         if self.groups.len() > groups.len() {
-            let oldest = oldest_kept(self.groups.len() - groups.len(), now.as_second());
-            self.groups.retain(|_, boots| boots.seen >= oldest);
+            let second = now.wall.as_second();
+            let oldest = oldest_kept(self.groups.len() - groups.len(), second);
+            self.groups.retain(|_, boots| {
+                boots.seen = boots.seen.min(second);
+                boots.seen >= oldest
+            });
         }
         boot_times
     }
@@ -83,19 +91,15 @@ impl Learned {
         level: Level,
         last_plan: Option<&Plan>,
         boot_times: &BTreeMap<GroupName, Duration>,
-        now: Timestamp,
+        now: impl Into<Now>,
     ) -> Option<Timestamp> {
-        let now = now.as_second();
+        let now: Now = now.into();
         let ticks = self.advance(cluster.stale, now);
+        let now = now.wall.as_second();
         let horizons = Horizons::new(last_plan, boot_times);
         let mut wake = now + LONGEST_SLEEP;
-        let mut name = String::new();
         for demand in &mut cluster.fleets {
-            key(&demand.fleet, &mut name);
-            if !self.fleets.contains_key(&name) {
-                self.fleets.insert(name.clone(), Fleet::new(now));
-            }
-            let Some(fleet) = self.fleets.get_mut(&name) else { continue };
+            let fleet = self.fleets.entry(demand.fleet.key()).or_insert_with(|| Fleet::new(now));
             fleet.last_placed = horizons.placed(demand).or(fleet.last_placed);
             fleet.horizon = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
             if let Some(ticks) = ticks {
@@ -117,9 +121,7 @@ impl Learned {
 
     /// How far the fleet has lately outrun its trend within one boot time, as a share of its size.
     pub fn error(&self, fleet: &FleetRef) -> Option<f64> {
-        let mut name = String::new();
-        key(fleet, &mut name);
-        self.fleets.get(&name).map(|fleet| fleet.errors.share())
+        self.fleets.get(&fleet.key()).map(|fleet| fleet.errors.share())
     }
 
     /// Takes over the boot times that another process learned, and keeps the rest.
@@ -133,14 +135,18 @@ impl Learned {
     }
 
     /// Moves the clock on. There is nothing to learn from a stale cluster.
-    fn advance(&mut self, stale: bool, now: i64) -> Option<Ticks> {
+    fn advance(&mut self, stale: bool, now: Now) -> Option<Ticks> {
+        let (now, monotonic) = (now.wall.as_second(), now.monotonic);
         if stale {
             self.clock = self.clock.map(|clock| Clock { stale_since_then: true, ..clock });
             return None;
         }
         let unbroken = self.clock.filter(|clock| {
             let longest = if clock.stale_since_then { BRIEFLY_STALE } else { 2 * LONGEST_SLEEP };
-            (-TICK..=longest).contains(&(now - clock.observed))
+            // A step of the wall clock is a gap too: the time that it shows has not passed.
+            let passed =
+                i64::try_from(monotonic.since(clock.monotonic).as_secs()).unwrap_or(i64::MAX);
+            passed <= longest && (now - clock.observed).abs_diff(passed) <= TICK.unsigned_abs()
         });
         if unbroken.is_none() {
             self.fleets.values_mut().for_each(Fleet::lose_sight);
@@ -148,7 +154,8 @@ impl Learned {
         let last_tick = unbroken.map_or(now, |clock| clock.tick);
         let count = (now - last_tick).max(0) / TICK;
         let latest = last_tick + count * TICK;
-        self.clock = Some(Clock { tick: latest, observed: now, stale_since_then: false });
+        self.clock =
+            Some(Clock { tick: latest, observed: now, monotonic, stale_since_then: false });
         Some(Ticks { count, latest })
     }
 
@@ -158,6 +165,7 @@ impl Learned {
             if fleet.seen != now {
                 fleet.lose_sight();
             }
+            fleet.seen = fleet.seen.min(now);
             fleet.seen >= oldest
         });
     }
@@ -165,12 +173,6 @@ impl Learned {
 
 fn oldest_kept(absent: usize, now: i64) -> i64 {
     if absent > MOST_ABSENT { now } else { now - ABSENT_KEPT }
-}
-
-/// Names a fleet without its UID, so that one that is deleted and applied again keeps its past.
-fn key(fleet: &FleetRef, name: &mut String) {
-    name.clear();
-    name.extend([&fleet.kind, "/", &fleet.namespace, "/", &fleet.name]);
 }
 
 /// Finds how far ahead each fleet is forecast.

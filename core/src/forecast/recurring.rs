@@ -41,6 +41,16 @@ impl Period {
         if self == Self::Hour { 120 } else { 300 }
     }
 
+    /// For how many seconds its last jump is believed while nobody watches.
+    fn lifetime(self) -> i64 {
+        let days = match self {
+            Self::Hour => 2,
+            Self::Day => 14,
+            Self::Week => 42,
+        };
+        days * Self::Day.seconds()
+    }
+
     pub(super) fn basis(self) -> &'static str {
         match self {
             Self::Hour => "a jump that recurs hourly",
@@ -168,12 +178,19 @@ impl Recurring {
         });
     }
 
-    /// Passes over the jumps that were due while nobody watched.
+    /// Passes over the jumps that were due while nobody watched, and forgets those too old to go by.
     pub(super) fn skip_to(&mut self, now: i64) {
-        for series in self.0.iter_mut().filter(|series| series.due < now) {
+        self.0.retain_mut(|series| {
             let period = series.period.seconds();
-            series.due += ((now - series.due) / period + 1) * period;
-        }
+            // It is more than a period off only if the clock has gone back.
+            if series.due < now || series.due > now + period + series.period.tolerance() {
+                series.due = now + 1 + (series.due - now - 1).rem_euclid(period);
+            }
+            series
+                .jumps
+                .last()
+                .is_some_and(|last| (now - last.at).abs() <= series.period.lifetime())
+        });
     }
 
     /// Whether a jump began when one was expected.

@@ -29,6 +29,12 @@ pub enum Unreadable {
     Damaged(String),
 }
 
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
 #[derive(Deserialize)]
 struct Header {
     version: u32,
@@ -111,12 +117,11 @@ impl Learned {
 
     /// Reads what [`encode`](Self::encode) wrote.
     pub fn decode(json: &[u8]) -> Result<Self, Unreadable> {
-        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
-        let Header { version } = serde_json::from_slice(json).map_err(damaged)?;
+        let Header { version } = serde_json::from_slice(json)?;
         if version != VERSION {
             return Err(Unreadable::Version(version));
         }
-        let stored: Stored = serde_json::from_slice(json).map_err(damaged)?;
+        let stored: Stored = serde_json::from_slice(json)?;
         let mut learned = Self::default();
         learned.groups.extend(stored.groups.into_iter().map(StoredGroup::read));
         learned.fleets.extend(stored.fleets.into_iter().map(StoredFleet::read));

@@ -1,19 +1,18 @@
-//! What one plan hands to the next.
+//! What one plan hands to the next, and the part of that which outlives a process.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::backoff::Backoff;
-use super::hold::Hold;
-use super::homes::Homes;
-use super::model::LastNode;
-use super::place::Openings;
-use super::stall::Stall;
-use super::wants::Owner;
-use crate::cloud::{GroupName, InstanceId};
+use super::clock::Gaps;
+use super::demand::location::Locations;
+use super::demand::stall::Stalls;
+use super::floor::FloorMemory;
+use super::placement::Assignments;
+use super::survey::SurveyMemory;
+use super::survey::ownership::ClusterTags;
+use crate::cloud::GroupName;
 use crate::cluster::NodeShape;
 
 /// The planner's timers and what it has learned of each group.
@@ -23,47 +22,64 @@ use crate::cluster::NodeShape;
 pub struct Memory {
     /// In the order of their names.
     pub(super) groups: Vec<(GroupName, GroupMemory)>,
-    pub(super) stalls: FxHashMap<Owner, Stall>,
+    pub(super) stalls: Stalls,
     /// It knows groups by their place in `groups`.
-    pub(super) openings: Openings,
-    pub(super) homes: Homes,
-    pub(super) stale_since: Option<Timestamp>,
+    pub(super) assignments: Assignments,
+    pub(super) locations: Locations,
+    pub(super) gaps: Gaps,
 }
 
 /// What is remembered of one group.
 #[derive(Debug, Clone, Default)]
 pub(super) struct GroupMemory {
-    pub(super) floor: u32,
-    pub(super) stood_on: u64,
-    /// The hold on the nodes that take pods.
-    pub(super) open: Hold,
-    /// The hold on those together with the nodes that only keep the pods they have.
-    pub(super) total: Hold,
-    pub(super) backoff: Backoff,
-    pub(super) last_node: LastNode,
-    /// Since when each instance that has no node has had none.
-    pub(super) nodeless: FxHashMap<InstanceId, Timestamp>,
-    /// Since when each empty node has been empty.
-    pub(super) empty: FxHashMap<InstanceId, Timestamp>,
+    pub(super) survey: SurveyMemory,
+    pub(super) floor: FloorMemory,
+}
+
+/// What cannot be seen again while a group or a fleet is at zero. Users' clusters hold this, so a
+/// new field needs a default.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredMemory {
+    /// The last real node of each group that has had one.
+    pub nodes: BTreeMap<GroupName, Arc<NodeShape>>,
+    /// The cluster tags that each group had when one of its instances was a node here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) joined: BTreeMap<GroupName, ClusterTags>,
+    /// The fleets that last ran outside the groups, each with the nodes that it selected.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) elsewhere: BTreeMap<String, String>,
 }
 
 impl Memory {
-    /// The last real node of each group that has had one, to be kept across restarts.
-    pub fn real_nodes(&self) -> BTreeMap<GroupName, Arc<NodeShape>> {
-        self.groups
-            .iter()
-            .filter_map(|(name, group)| Some((name.clone(), group.last_node.shape.clone()?)))
-            .collect()
+    /// What is to be kept across restarts.
+    pub fn stored(&self) -> StoredMemory {
+        let mut stored =
+            StoredMemory { elsewhere: self.locations.elsewhere(), ..Default::default() };
+        for (name, GroupMemory { survey, .. }) in &self.groups {
+            stored.nodes.extend(survey.last_node.shape.clone().map(|node| (name.clone(), node)));
+            stored.joined.extend(survey.joined_as.clone().map(|tags| (name.clone(), tags)));
+        }
+        stored
     }
 
-    /// Takes back what [`real_nodes`](Self::real_nodes) gave. A node seen since then wins.
-    pub fn restore_real_nodes(&mut self, nodes: BTreeMap<GroupName, Arc<NodeShape>>) {
+    /// Takes back what [`stored`](Self::stored) gave. Whatever has been seen since then wins.
+    pub fn restore(&mut self, stored: StoredMemory) {
         let mut groups: BTreeMap<_, _> = self.groups.drain(..).collect();
-        for (name, shape) in nodes {
-            groups.entry(name).or_default().last_node.shape.get_or_insert(shape);
+        for (name, shape) in stored.nodes {
+            groups.entry(name).or_default().survey.last_node.shape.get_or_insert(shape);
+        }
+        for (name, tags) in stored.joined {
+            groups.entry(name).or_default().survey.joined_as.get_or_insert(tags);
         }
         self.groups.extend(groups);
-        self.openings.clear();
+        self.assignments.clear();
+        self.locations.restore(stored.elsewhere);
+    }
+
+    /// Starts every hold again, so that no floor falls and no node goes before a whole one is over.
+    pub(crate) fn restart_holds(&mut self) {
+        self.groups.iter_mut().for_each(|(_, group)| group.floor.restart());
     }
 
     /// Makes `groups` line up with these names, which are in order.
@@ -71,7 +87,7 @@ impl Memory {
         if self.groups.iter().map(|(name, _)| name).eq(names.clone()) {
             return;
         }
-        self.openings.clear();
+        self.assignments.clear();
         let mut old: BTreeMap<_, _> = self.groups.drain(..).collect();
         self.groups.extend(names.map(|name| (name.clone(), old.remove(name).unwrap_or_default())));
     }

@@ -6,9 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use super::explanation::{Reasons, Unplaced};
+use super::survey::ownership::Ownership;
 use crate::cloud::{GroupName, InstanceId};
 use crate::cluster::NodeShape;
 use crate::demand::FleetRef;
+use crate::time::elapsed;
 
 /// Each group's floor, and why.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -28,6 +31,13 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
 }
 
+impl Plan {
+    /// How long after it was made to plan again. Unlike `wake_at`, this holds if the clock steps.
+    pub fn wake_in(&self) -> Option<Duration> {
+        self.wake_at.map(|wake| elapsed(self.at, wake))
+    }
+}
+
 /// What one group needs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,7 +52,7 @@ pub struct GroupPlan {
     /// The desired capacity to raise it to: the floor, and the instances that sit above it.
     pub target: u32,
     /// The arithmetic behind the floor.
-    pub reasons: Vec<String>,
+    pub reasons: Reasons,
     /// Risky settings, and what keeps the group from being counted on.
     pub warnings: Vec<String>,
     /// The fleets that make up the floor.
@@ -55,17 +65,16 @@ pub struct GroupPlan {
     pub waiting: u32,
     #[serde(rename = "bootSeconds", serialize_with = "seconds")]
     pub boot_time: Duration,
-    /// The part of `target` that schedules need, with the occupied nodes that they come on top
-    /// of. No limit on growth holds it back.
+    /// Nothing may be written to a group that is not ours.
     #[serde(skip)]
-    pub scheduled: u32,
+    pub ownership: Ownership,
     /// Whether a launch failed, so that capacity with no instance is to be cancelled.
     #[serde(skip)]
     pub cancel_missing: bool,
     /// Instances above the floor whose nodes have been empty for the hold, best to remove first.
     #[serde(skip)]
     pub removable: Vec<InstanceId>,
-    /// Instances that never became a node in the time allowed.
+    /// Instances that are surely this cluster's, and never became a node in the time allowed.
     #[serde(skip)]
     pub never_joined: Vec<InstanceId>,
     /// The node that the group is sized by: a real one, the last one seen, or its template.
@@ -84,16 +93,6 @@ pub struct FleetShare {
     pub replicas: u32,
     /// How many of those have no pod on a node yet.
     pub coming: u32,
-}
-
-/// Replicas that get no node.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Unplaced {
-    /// `namespace/name`.
-    pub fleet: String,
-    pub replicas: u32,
-    pub reason: String,
 }
 
 /// A coming change in known demand.

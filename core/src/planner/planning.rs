@@ -1,128 +1,95 @@
-//! One plan from start to end: survey the groups, count the demand, place it, and set the floors.
+//! One plan from start to end: the five stages in turn.
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use rustc_hash::FxHashMap;
-
-use super::census::Census;
-use super::choice::Chooser;
 use super::clock::Clock;
-use super::floor::{Figures, figures, narrow};
-use super::members::Roster;
-use super::memory::{GroupMemory, Memory};
-use super::notices::{group_warnings, unplaced, warnings};
-use super::place::place;
+use super::demand::counting::{PodCounter, Share};
+use super::demand::pod_set::{PodSet, Upcoming, pod_sets};
+use super::demand::tier::Tier;
+use super::explanation::{self, notices};
+use super::floor::{self, Figures, FloorMemory, removal};
+use super::input::{Snapshot, narrow};
+use super::memory::Memory;
+use super::placement::choice::Chooser;
+use super::placement::pool::Pool;
+use super::placement::{self, budget::Budget};
 use super::plan::{FleetShare, GroupPlan, NextChange, Plan};
-use super::pool::{Pool, pools};
-use super::reasons::reasons;
-use super::removal::{never_joined, removable};
-use super::stall::Stall;
-use super::survey::{Survey, survey};
-use super::wants::{Owner, Tier, Upcoming, Want, strays};
-use super::{DEFAULT_BOOT_TIME, Snapshot};
+use super::survey::members::NodeIndex;
+use super::survey::{self, Survey, hosts};
+use crate::cloud::Group;
+use crate::time::Now;
 
 /// Works out every group's floor at `now`. Hand the [`Memory`] that it returns to the next call.
 ///
 /// The answer depends on nothing but the arguments, and not on the order of the objects in them.
-pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: Timestamp) -> (Plan, Memory) {
+pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Plan, Memory) {
     let cluster = snapshot.cluster;
-    memory.stale_since = cluster.stale.then(|| memory.stale_since.unwrap_or(now));
-    let clock = &mut Clock::new(now, memory.stale_since);
+    let clock = &mut Clock::new(now.into(), cluster.stale, &mut memory.gaps);
     if let Some(expires) = cluster.expires {
-        clock.reached(expires);
+        clock.date_reached(expires);
     }
 
-    let mut roster = Roster::new(&cluster.nodes);
-    let surveys = survey(snapshot, &mut roster, &mut memory, clock);
-    // Each pool is counted as soon as it is made, while its pods are still in the cache.
-    let mut census = Census::new(cluster);
-    let mut pools: Vec<_> =
-        pools(&surveys, &cluster.daemon_sets).map(|it| census.visit(it)).collect();
-    let mut heads = census.finish(&roster);
-    memory.homes.locate(&cluster.fleets, &mut heads);
-    let fleets = cluster.fleets.iter().zip(heads);
-    let mut wants: Vec<_> = fleets.map(|(demand, heads)| Want::fleet(demand, heads)).collect();
-    if snapshot.settings.buy_for_unschedulable {
-        wants.extend(strays(cluster, &wants));
-        for want in wants.iter_mut().filter(|want| want.heads.unschedulable) {
-            want.needs_empty = !want.shape.unmodelled.is_empty();
-        }
-    }
+    let mut index = NodeIndex::new(&cluster.nodes);
+    let mut surveys = survey_groups(snapshot, &mut index, &mut memory, clock);
+    let remembered = memory.groups.iter_mut().map(|(_, group)| &mut group.survey);
+    survey::settle_ownership(&mut surveys, remembered, snapshot);
+
+    // Each group's pods are counted as soon as its hosts are made, while they are in the cache.
+    let mut counter = PodCounter::new(cluster);
+    let pools = hosts::of_each(&surveys, &cluster.daemon_sets).zip(&memory.groups);
+    let pools = pools.map(|(hosts, (_, memory))| {
+        let shares = counter.visit(&hosts);
+        Pool::new(hosts, shares, memory.floor.last())
+    });
+    let mut pools: Vec<_> = pools.collect();
+    let mut sets = pod_sets(snapshot, counter.finish(&index), &mut memory.locations);
 
     let chooser = Chooser::new(&pools, &cluster.priorities);
-    let next_change = count_demand(&mut wants, &pools, &chooser, &mut memory.stalls, clock);
-    let budget = budget(snapshot, &roster, &surveys);
-    let mut budget = place(&mut wants, &mut pools, budget, &mut memory.openings);
-    watch_stalls(&wants, &mut memory.stalls, clock);
+    let upcoming =
+        placement::prepare(&mut sets, &pools, &chooser, snapshot, &mut memory.stalls, clock);
+    let mut budget = Budget::new(snapshot, &index, &surveys);
+    placement::place(&mut sets, &mut pools, &mut budget, &mut memory.assignments);
+    memory.stalls.watch(&sets, clock);
+    let unplaced = notices::unplaced(&sets, &pools, &chooser, &budget);
 
-    let groups = pools.iter_mut().zip(&mut memory.groups).map(|(pool, (_, memory))| {
-        let figures = figures(pool, &wants, snapshot, &mut budget, memory, clock);
-        group_plan(pool, &wants, &figures, snapshot, memory, clock)
+    let groups = pools.iter().zip(&mut memory.groups).map(|(pool, (_, memory))| {
+        let figures = floor::figures(pool, &sets, snapshot, &mut budget, &mut memory.floor, clock);
+        memory.survey.launches.asked = figures.target;
+        group_plan(pool, &sets, &figures, snapshot, &mut memory.floor, clock)
     });
     let plan = Plan {
-        at: now,
         groups: groups.collect(),
-        unplaced: unplaced(&wants, &pools, &chooser),
-        warnings: warnings(snapshot, &wants, &pools),
-        next_change,
-        wake_at: clock.wake_at,
+        at: clock.now.wall,
+        unplaced,
+        warnings: notices::warnings(snapshot, &sets, &pools),
+        next_change: upcoming.map(next_change),
+        wake_at: clock.wake_at(),
     };
     (plan, memory)
 }
 
-/// Settles how many pods each want needs room for, and where it would have them.
-fn count_demand<'a>(
-    wants: &mut [Want<'a>],
-    pools: &[Pool<'a>],
-    chooser: &Chooser,
-    stalls: &mut FxHashMap<Owner, Stall>,
+/// Surveys every group, in the order of their names and of `memory.groups`.
+pub(super) fn survey_groups<'a>(
+    snapshot: &Snapshot<'a>,
+    index: &mut NodeIndex<'a>,
+    memory: &mut Memory,
     clock: &mut Clock,
-) -> Option<NextChange> {
-    let mut upcoming = Upcoming::default();
-    for want in wants.iter_mut().filter(|want| want.may_grow()) {
-        want.choices = chooser.candidates(pools, want);
-        // Demand may spill to any of its groups, so the slowest sets the time.
-        let boot_time = want.choices.iter().map(|at| pools[*at].survey.boot_time).max();
-        want.look_ahead(boot_time.unwrap_or(DEFAULT_BOOT_TIME), &mut upcoming, clock);
-        if !stalls.is_empty()
-            && let Some(stall) = stalls.get_mut(&want.owner())
-        {
-            want.stuck = stall.stuck(want.shape, want.progress(), clock);
-        }
-        want.count();
-        if want.coming.up_to(Tier::Forecast) > 0 {
-            chooser.rank(pools, want);
-        }
-    }
-    upcoming.finish()
-}
-
-/// Keeps a timer for each want that has room and does not use it, and for no other.
-fn watch_stalls(wants: &[Want], stalls: &mut FxHashMap<Owner, Stall>, clock: &mut Clock) {
-    let mut old = std::mem::take(stalls);
-    for want in wants.iter().filter(|want| want.with_room > 0 || want.stuck > 0) {
-        let owner = want.owner();
-        let mut stall = old.remove(&owner).unwrap_or_else(|| Stall::new(want.shape));
-        stall.watch(want.progress(), want.with_room, clock);
-        stalls.insert(owner, stall);
-    }
-}
-
-/// How many more nodes `--max-nodes-total` allows.
-fn budget(snapshot: &Snapshot, roster: &Roster, surveys: &[Survey]) -> u64 {
-    snapshot.settings.max_nodes_total.map_or(u64::MAX, |most| {
-        let nodes = roster.others().count() as u64 + surveys.iter().map(Survey::size).sum::<u64>();
-        u64::from(most).saturating_sub(nodes)
-    })
+) -> Vec<Survey<'a>> {
+    let mut groups: Vec<&Group> = snapshot.groups.iter().map(|group| &**group).collect();
+    groups.sort_by_key(|group| &group.name);
+    memory.keep_groups(groups.iter().map(|group| &group.name));
+    let groups = groups.into_iter().zip(&mut memory.groups);
+    groups
+        .map(|(group, (_, it))| Survey::new(group, snapshot, index, &mut it.survey, clock))
+        .collect()
 }
 
 fn group_plan(
     pool: &Pool,
-    wants: &[Want],
+    sets: &[PodSet],
     figures: &Figures,
     snapshot: &Snapshot,
-    memory: &mut GroupMemory,
+    memory: &mut FloorMemory,
     clock: &mut Clock,
 ) -> GroupPlan {
     let (survey, group) = (pool.survey, pool.survey.group);
@@ -134,45 +101,36 @@ fn group_plan(
         desired: group.desired,
         floor: narrow(figures.floor),
         target: narrow(figures.target),
-        reasons: reasons(pool, wants, figures, snapshot),
-        warnings: group_warnings(survey),
-        fleets: fleet_shares(pool, wants),
+        reasons: explanation::reasons(pool, sets, figures, snapshot),
+        warnings: notices::group_warnings(survey),
+        fleets: fleet_shares(&pool.shares, sets),
         ready: narrow(survey.ready()),
         coming: narrow(survey.coming()),
         waiting: narrow(pool.shares.iter().map(|share| share.coming[Tier::Decided]).sum()),
         boot_time: survey.boot_time,
-        scheduled: narrow(scheduled(pool, wants).min(figures.target)),
-        cancel_missing: failing
-            && group.missing() > 0
-            && group.refused.is_none()
-            && !snapshot.cluster.stale,
-        removable: removable(survey, figures.floor, snapshot, memory, clock),
-        never_joined: never_joined(survey, snapshot),
+        ownership: survey.ownership.clone(),
+        cancel_missing: failing && group.missing() > 0 && survey.is_sized() && !clock.is_stale(),
+        removable: removal::removable(survey, figures.floor, snapshot, memory, clock),
+        never_joined: removal::never_joined(survey, snapshot),
         model: survey.model.as_ref().map(|model| Arc::clone(&model.shape)),
     }
 }
 
-fn fleet_shares(pool: &Pool, wants: &[Want]) -> Vec<FleetShare> {
-    let shares = pool.shares.iter().filter_map(|share| {
-        let coming = share.coming.up_to(Tier::Forecast);
-        let replicas = share.running + share.outgoing + coming;
-        let fleet = Arc::clone(&wants[share.want].demand.filter(|_| replicas > 0)?.fleet);
-        Some(FleetShare { fleet, replicas: narrow(replicas), coming: narrow(coming) })
+fn fleet_shares(shares: &[Share], sets: &[PodSet]) -> Vec<FleetShare> {
+    let shares = shares.iter().filter(|share| share.size() > 0).filter_map(|share| {
+        Some(FleetShare {
+            fleet: Arc::clone(&sets[share.set].demand?.fleet),
+            replicas: narrow(share.size()),
+            coming: narrow(share.coming.up_to(Tier::Forecast)),
+        })
     });
     let mut shares: Vec<_> = shares.collect();
     shares.sort_unstable_by(|one, other| one.fleet.cmp(&other.fleet));
     shares
 }
 
-/// The group's size once the replicas that schedules call for have room; 0 if none lack a node.
-fn scheduled(pool: &Pool, wants: &[Want]) -> u64 {
-    let nodes = pool.shares.iter().filter(|share| wants[share.want].scheduled > 0).map(|share| {
-        let want = &wants[share.want];
-        let lacking = want.scheduled.saturating_sub(want.heads.running);
-        share.coming.up_to(Tier::Known).min(lacking).div_ceil(pool.per_node(want.shape).max(1))
-    });
-    match nodes.sum::<u64>() {
-        0 => 0,
-        nodes => pool.hosts.len() as u64 + pool.survey.closed() + nodes,
-    }
+fn next_change(Upcoming { at, fleet, starts, replicas, reason }: Upcoming) -> NextChange {
+    let verb = if starts { "starts" } else { "stops" };
+    let reason = format!("known demand for {replicas} replicas {verb} counting ({reason})");
+    NextChange { at, fleet: fleet.to_string(), reason }
 }

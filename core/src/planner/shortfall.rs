@@ -4,20 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Snapshot;
-use super::bins::{Bins, Run};
-use super::choice::find;
 use super::clock::Clock;
-use super::floor::narrow;
-use super::members::{Roster, State};
-use super::memory::Memory;
+use super::input::{Snapshot, narrow};
+use super::memory::{Memory, StoredMemory};
+use super::placement::bins::{Bins, Run};
+use super::placement::choice::find;
+use super::placement::pool::{LastPlan, Pool};
 use super::plan::Plan;
-use super::pool::{Host, Pool, ShapeCounts, pools};
-use super::survey::survey;
+use super::planning::survey_groups;
+use super::survey::hosts::{self, ShapeCounts};
+use super::survey::members::{NodeIndex, State};
 use crate::cloud::GroupName;
 use crate::cluster::{Node, Role};
 use crate::pod::PodShape;
-use crate::time::elapsed;
 
 /// How long the scheduler is given to notice a node that has become ready.
 const NOTICE_TIME: Duration = Duration::from_secs(60);
@@ -36,12 +35,14 @@ pub fn shortfall(
 ) -> Option<u32> {
     let mut memory = Memory::default();
     let models = plan.groups.iter().filter_map(|it| Some((it.name.clone(), it.model.clone()?)));
-    memory.restore_real_nodes(models.collect());
-    let mut roster = Roster::new(&snapshot.cluster.nodes);
-    let surveys = survey(snapshot, &mut roster, &mut memory, &mut Clock::new(plan.at, None));
-    let pools: Vec<_> = pools(&surveys, &snapshot.cluster.daemon_sets).collect();
+    memory.restore(StoredMemory { nodes: models.collect(), ..StoredMemory::default() });
+    let mut index = NodeIndex::new(&snapshot.cluster.nodes);
+    let clock = &mut Clock::new(plan.at.into(), false, &mut memory.gaps);
+    let surveys = survey_groups(snapshot, &mut index, &mut memory, clock);
+    let hosts = hosts::of_each(&surveys, &snapshot.cluster.daemon_sets);
+    let pools: Vec<_> = hosts.map(|it| Pool::new(it, Vec::new(), LastPlan::default())).collect();
     let asked = find(&pools, group)?;
-    let (_, fresh) = pools[asked].fresh.as_ref()?;
+    let (_, new_node) = pools[asked].new_node()?;
 
     let mut counts = ShapeCounts::default();
     for pod in &snapshot.cluster.pending {
@@ -71,29 +72,30 @@ pub fn shortfall(
     }
     let mut left: Vec<(&PodShape, u64)> =
         pods.into_iter().filter(|(pod, count)| *count > 0 && pools[asked].takes(pod)).collect();
-    let nodes = Bins::default().pack(&mut left, fresh)?;
+    let nodes = Bins::default().pack(&mut left, new_node)?;
     Some(narrow(nodes).saturating_sub(on_their_way))
 }
 
 /// The room that the scheduler has yet to see: `coming` new nodes, and those only just of use.
 fn arriving<'a>(pool: &Pool<'a>, coming: u64, now: Timestamp) -> Bins<'a> {
     let mut bins = Bins::default();
-    let Some((model, (_, fresh))) = pool.survey.model.as_ref().zip(pool.fresh.as_ref()) else {
+    let Some((model, (_, new_node))) = pool.survey.model.as_ref().zip(pool.new_node()) else {
         return bins;
     };
     let is_new = |node: &Node, young: bool| {
         let unreported = |(name, _)| node.shape.allocatable.get(name) == 0;
-        elapsed(node.ready_changed, now) < NOTICE_TIME
+        now.duration_since(node.ready_changed).unsigned_abs() < NOTICE_TIME
             || (young && model.shape.allocatable.others().any(unreported))
     };
-    let hosts = pool.hosts.iter().filter(|host| is_new(host.node, host.traits.expected.is_some()));
-    hosts.map(Host::run).filter(|run| run.ready).for_each(|run| bins.push(run));
+    let hosts =
+        pool.hosts.occupied.iter().filter(|host| is_new(host.node, host.traits.expected.is_some()));
+    hosts.map(Run::of).filter(|run| run.ready).for_each(|run| bins.push(run));
     let empty = pool.survey.count(|member| {
         let new = member.node.is_some_and(|node| is_new(node, member.young));
         new && member.state == State::Ready && !member.occupied
     });
     if coming + empty > 0 {
-        bins.push(Run::empty(fresh, coming + empty, false));
+        bins.push(Run::empty(new_node, coming + empty, false));
     }
     bins
 }

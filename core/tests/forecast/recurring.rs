@@ -132,3 +132,16 @@ fn a_jump_that_has_come_is_not_expected_on_top_of_itself() {
         assert_eq!(story.play(fourth + 5..fourth + 10 * MINUTE, demand), 0, "{scheduled}");
     }
 }
+
+#[test]
+fn a_jump_from_long_ago_or_from_the_far_future_buys_nothing() {
+    for period in [HOUR, DAY, WEEK] {
+        let mut story = Story::new();
+        story.play(0..3 * period, pulse(period, 20 * MINUTE, 10 * MINUTE));
+        for (weeks, forecast) in [(0, 500), (52, 0), (-52, 0)] {
+            let (mut later, start) = (story.clone(), 3 * period + weeks * WEEK);
+            later.restart();
+            assert_eq!(later.play(start..start + HOUR, |_| 50), forecast, "{period} {weeks}");
+        }
+    }
+}

@@ -179,3 +179,37 @@ proptest! {
         story.restart();
     }
 }
+
+#[test]
+fn the_steps_by_which_an_hpa_follows_one_jump_are_no_trend() {
+    for pause in [15, 30, 60] {
+        let mut story = Story::new();
+        story.play(0..HOUR, |_| 1);
+        for (step, replicas) in (0..).zip([4, 8, 16, 32, 40, 40, 40, 40]) {
+            story.demand().metrics_ask = Some(40).filter(|asked| *asked > replicas);
+            let from = HOUR + step * pause;
+            assert!(story.play(from..from + pause, |_| replicas) <= 40, "{replicas} {pause}");
+        }
+    }
+}
+
+#[test]
+fn a_forecast_stays_within_what_an_hpa_can_reach() {
+    let mut story = Story::new();
+    story.play(0..HOUR, |second| 100 + second as u32);
+    assert!(story.see(HOUR, 3700) > 3800);
+    story.demand().scale_up =
+        vec![(Duration::from_secs(60), 3710), (Duration::from_secs(600), 9000)];
+    assert_eq!(story.see(HOUR, 3700), 3710);
+}
+
+#[test]
+fn a_step_of_the_wall_clock_teaches_nothing() {
+    let mut story = Story::new();
+    story.play(0..HOUR, |second| 100 + second as u32);
+    let error = story.error();
+    let Story { learned, cluster, level, boot_times, .. } = &mut story;
+    let stepped = fleetnode_core::time::Now { wall: at(HOUR + 300), ..at(HOUR).into() };
+    learned.forecast(cluster, *level, None, boot_times, stepped);
+    assert_eq!(story.error(), error);
+}

@@ -163,3 +163,14 @@ fn max_nodes_total_counts_every_node_and_serves_decided_replicas_first() {
     world.cluster.fleets[1].replicas = 18;
     world.assert_unplaced(3, "--max-nodes-total");
 }
+
+#[test]
+fn a_group_grows_again_as_soon_as_another_zone_delivers() {
+    let mut world = World::arena(30);
+    world.buy();
+    world.wait(10).fail_launch(0);
+    assert_eq!(world.floor(), 0);
+    world.wait(10).launch(0);
+    world.group(0).launch_failure = None;
+    assert_eq!(world.sizes(), (10, 10));
+}

@@ -14,14 +14,14 @@ fn a_floor_carries_its_arithmetic() {
     let mut world = World::arena(30);
     world.fleet().decided_by = "FleetAutoscaler arena".into();
     let group = world.first();
-    assert_eq!((group.floor, group.target, group.waiting, group.scheduled), (10, 10, 30, 0));
+    assert_eq!((group.floor, group.target, group.waiting), (10, 10, 30));
     assert_eq!(
-        group.reasons,
-        [
-            "default/arena wants 30 replicas (decided by FleetAutoscaler arena) of 1130m CPU: \
-             3 fit a node of 3920m, so 10 nodes",
-            "packed: all pods and demand need 10 nodes, sized by the group's template",
-        ]
+        serde_json::to_value(&group.reasons).unwrap(),
+        serde_json::json!([
+            "default/arena wants 30 replicas (decided by FleetAutoscaler arena). Each takes \
+             1130m CPU, and a node has room for 3 (3920m CPU), so that makes 10 nodes.",
+            "Packed together, all pods need 10 nodes. A node's size comes from the group's template.",
+        ])
     );
     assert_eq!((group.fleets[0].replicas, group.fleets[0].coming), (30, 30));
     assert_eq!(world.plan.wake_at, None);
@@ -35,7 +35,7 @@ fn whole_pods_fit_each_node_after_the_daemon_sets_that_run_there() {
     assert_eq!(world.floor(), 10);
     world.cluster.daemon_sets.push(Arc::new(pod(300)));
     assert_eq!(world.floor(), 15);
-    assert_says(&world.first().reasons, "2 fit a node of 3320m");
+    assert_says(&world.first().reasons, "room for 2 (3320m CPU)");
 }
 
 #[test]
@@ -44,14 +44,14 @@ fn whatever_runs_out_first_sets_the_pods_of_a_node() {
     let mut large = pod(100);
     large.requests.memory = 2 * GIB;
     for (shape, floor, words) in [
-        (large, 18, "of 2Gi memory: 7 fit a node of 15Gi"),
-        (pod(0), 3, "of 1 pod slot: 58 fit"),
+        (large, 18, "2Gi memory, and a node has room for 7 (15Gi memory)"),
+        (pod(0), 3, "1 pod slot, and a node has room for 58"),
         (
             PodShape { claims: claim("dynamic ports", 300, 1001), ..pod(10) },
             40,
-            "3 fit a node of 1001",
+            "room for 3 (1001 dynamic ports)",
         ),
-        (PodShape { claims: claim("host port 7777/UDP", 1, 1), ..pod(10) }, 50, "1 fits"),
+        (PodShape { claims: claim("host port 7777/UDP", 1, 1), ..pod(10) }, 50, "room for 1 "),
     ] {
         let mut world = World::of(&["games"]);
         world.add_fleet("arena", shape, 120);
@@ -101,7 +101,7 @@ fn replicas_that_fit_no_gap_get_a_node_but_a_forecast_does_not() {
     assert_eq!(world.floor(), 3);
     world.fleet().replicas = 1;
     assert_eq!(world.floor(), 5);
-    assert_says(&world.first().reasons, "free room of 4 occupied nodes; 1 more makes 5");
+    assert_says(&world.first().reasons, "4 nodes in use, so it takes 1 more: 5 in all");
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn small_and_large_pods_replaced_all_day_keep_the_floor_near_the_packed_figure()
 fn replicas_that_fit_nowhere_are_listed_and_buy_nothing() {
     let mut world = World::arena(4);
     world.shape().requests.cpu = 8000;
-    world.assert_unplaced(4, "games has 3920m free on a new node, and a pod needs 8000m CPU");
+    world.assert_unplaced(4, "games has 3920m CPU free on a new node, and a pod needs 8000m CPU");
     assert_eq!(world.floor(), 0);
     world.groups.clear();
     world.assert_unplaced(4, "no group is registered");
@@ -282,7 +282,7 @@ fn an_idle_group_stands_at_its_min() {
     world.cluster.daemon_sets.push(Arc::new(pod(100)));
     world.group(0).desired = 5;
     world.boot();
-    assert_eq!(world.first().reasons, ["no pod or fleet needs a node here"]);
+    assert_eq!(world.first().reasons.to_string(), "No pod or fleet needs a node here.");
     assert_eq!(world.floor(), 0);
     world.group(0).cloud.min = 2;
     assert_eq!(world.sizes(), (2, 2));
@@ -293,12 +293,12 @@ fn pods_of_no_fleet_take_room_but_are_bought_for_only_in_standalone_mode() {
     let mut world = World::arena(1);
     let node = world.add_node(0);
     world.node(node).pods.push(Pod { shape: Arc::new(pod(3000)), ..Pod::default() });
-    world.add_strays(pod(3500), 4);
+    world.add_unschedulable(pod(3500), 4);
     world.schedule(true);
     assert_eq!(world.floor(), 2);
     world.settings.buy_for_unschedulable = true;
     assert_eq!(world.floor(), 6, "the fleet's own pending pod counts once");
-    world.add_strays(pod(9000), 2);
+    world.add_unschedulable(pod(9000), 2);
     world.assert_unplaced(2, "fits no group");
 }
 
@@ -306,7 +306,7 @@ fn pods_of_no_fleet_take_room_but_are_bought_for_only_in_standalone_mode() {
 fn standalone_tries_an_empty_node_for_a_pod_that_it_cannot_judge_and_then_gives_up() {
     let mut world = World::running(1);
     world.settings.buy_for_unschedulable = true;
-    world.add_strays(PodShape { unmodelled: vec!["pod affinity".into()], ..pod(100) }, 1);
+    world.add_unschedulable(PodShape { unmodelled: vec!["pod affinity".into()], ..pod(100) }, 1);
     assert_eq!(world.floor(), 2);
     assert_says(&world.plan.warnings, "pod affinity");
     world.settle();
@@ -355,9 +355,9 @@ fn a_group_of_many_fleets_spells_out_only_the_largest() {
         world.add_fleet(&format!("fleet-{size}"), pod(100), size);
     }
     let group = world.first();
-    assert!(group.reasons[0].starts_with("default/fleet-14 "));
+    assert!(group.reasons[0].to_string().starts_with("default/fleet-14 "));
     assert_eq!(
-        (group.reasons[10].as_str(), group.fleets.len()),
-        ("4 more fleets with 10 replicas", 14)
+        (group.reasons[10].to_string().as_str(), group.fleets.len()),
+        ("The group also counts 10 replicas of 4 more fleets.", 14)
     );
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fleetnode_core::cluster::Role;
 use fleetnode_core::forecast::Level;
 
-use crate::world::{World, assert_says, at, pod, schedule};
+use crate::world::{World, assert_says, at, schedule};
 
 #[test]
 fn a_schedule_counts_from_one_boot_time_and_the_lead_before_it_until_it_ends() {
@@ -20,8 +20,11 @@ fn a_schedule_counts_from_one_boot_time_and_the_lead_before_it_until_it_ends() {
 
     assert_eq!(world.wait(799).floor(), 2);
     let group = world.wait(1).first();
-    assert_eq!((group.floor, group.scheduled, group.waiting), (40, 40, 6));
-    assert_says(&group.reasons, "known demand for 120 replicas (schedule finals): 114 more");
+    assert_eq!((group.floor, group.waiting), (40, 6));
+    assert_says(
+        &group.reasons,
+        "known demand for 120 replicas (schedule finals). That is 114 more",
+    );
     assert_eq!(world.plan.next_change.as_ref().unwrap().at, at(2000));
 
     world.settle();
@@ -51,7 +54,7 @@ fn a_forecast_adds_within_the_scalers_max_unless_the_fleet_is_paused() {
     assert_eq!((world.floor(), world.first().waiting), (15, 0));
     assert_says(
         &world.first().reasons,
-        "forecast of 45 replicas (from its trend): 15 more here, so 15",
+        "forecast of 45 replicas (from its trend). That is 15 more here, so 15",
     );
     world.fleet().max_replicas = Some(36);
     assert_eq!(world.floor(), 12);
@@ -75,7 +78,7 @@ fn a_rollout_counts_old_pods_and_the_surge_each_at_its_own_size() {
     // 6 of surge, and of the other 24 only 8 fit where old ones stop.
     let mut larger = rollout(3000);
     assert_eq!((larger.floor(), larger.first().waiting), (32, 6));
-    assert_says(&larger.first().reasons, "known demand for new pods");
+    assert_says(&larger.first().reasons, "will not all fit where its old ones are");
 }
 
 #[test]
@@ -105,11 +108,22 @@ fn busy_servers_of_an_old_set_count_at_their_own_size() {
 }
 
 #[test]
-fn only_what_a_schedule_needs_on_top_of_the_occupied_nodes_is_exempt_from_limits() {
-    let mut world = World::running(30);
-    let event = world.add_fleet("event", pod(1130), 0);
-    (event.known, event.forecast) = (vec![schedule(0, 9000, 15)], 30);
-    assert_eq!((world.floor(), world.first().scheduled), (20, 15));
-    world.cluster.fleets[1].known[0].scheduled = false;
-    assert_eq!((world.floor(), world.first().scheduled), (20, 0));
+fn of_a_stalled_rollout_only_the_surge_counts() {
+    let mut world = rollout(3000);
+    world.fleet().rollout_stalled = true;
+    assert_eq!(world.floor(), 16);
+    assert_says(&world.first().reasons, "past its progress deadline");
+    world.fleet().known = vec![schedule(0, 9000, 33)];
+    assert_eq!(world.floor(), 19, "what a schedule adds still comes");
+}
+
+#[test]
+fn nothing_is_bought_past_a_quota() {
+    let mut world = World::arena(0);
+    (world.fleet().known, world.fleet().forecast) = (vec![schedule(0, 600, 100_000)], 500);
+    world.fleet().quota = Some(0);
+    assert_eq!(world.floor(), 0);
+    world.assert_unplaced(100_000, "ResourceQuota");
+    (world.fleet().replicas, world.fleet().quota) = (30, Some(9));
+    assert_eq!((world.floor(), world.first().waiting), (3, 9));
 }

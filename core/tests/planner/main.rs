@@ -3,11 +3,16 @@
 
 mod capacity;
 mod choice;
+mod clocks;
+mod cycle;
 mod demand;
 mod future;
 mod kubernetes;
 mod model;
+mod ownership;
 mod properties;
 mod removal;
+mod scarcity;
 mod shortfall;
+mod stages;
 mod world;

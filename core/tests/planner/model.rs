@@ -25,12 +25,12 @@ fn a_real_node_beats_the_template_and_is_remembered_until_the_template_changes()
     let mut world = one_real_node();
     assert_eq!(world.floor(), 15);
     world.remove_node(0);
-    assert_says(&world.first().reasons, "15 nodes, sized like the group's last real node");
+    assert_says(&world.first().reasons, "15 nodes. A node's size comes from the group's last node");
 
-    let saved = world.memory.real_nodes();
+    let saved = world.memory.stored();
     world.memory = Memory::default();
     assert_eq!(world.floor(), 10);
-    world.memory.restore_real_nodes(saved);
+    world.memory.restore(saved);
     assert_eq!(world.floor(), 15);
 
     let template = std::mem::replace(&mut world.group(0).template, Err("throttled".into()));
@@ -39,7 +39,7 @@ fn a_real_node_beats_the_template_and_is_remembered_until_the_template_changes()
     assert_eq!(world.floor(), 15, "a template that could not be read has not changed");
     world.template(0).labels.insert("new".into(), String::new());
     assert_eq!(world.floor(), 10);
-    assert!(world.memory.real_nodes().is_empty());
+    assert!(world.memory.stored().nodes.is_empty());
 }
 
 #[test]
@@ -53,10 +53,10 @@ fn a_remembered_node_is_dropped_if_the_template_changed_during_a_restart() {
         let mut world = one_real_node();
         world.shape().tolerations.push(Toleration::default());
         world.plan();
-        let saved = std::mem::take(&mut world.memory).real_nodes();
+        let saved = std::mem::take(&mut world.memory).stored();
         world.remove_node(0);
         change(world.template(0));
-        world.memory.restore_real_nodes(saved);
+        world.memory.restore(saved);
         assert_eq!(world.floor(), 10);
     }
 }
@@ -70,7 +70,7 @@ fn after_a_change_of_type_old_nodes_lend_their_labels_but_not_their_size() {
     world.wait(MINUTE).template(0).labels.insert(TYPE.into(), "m5.2xlarge".into());
     world.template(0).allocatable.cpu = 7900;
     assert_eq!(world.floor(), 5);
-    assert!(world.memory.real_nodes().is_empty());
+    assert!(world.memory.stored().nodes.is_empty());
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_gpu_that_is_not_reported_yet_is_on_its_way() {
     assert_eq!(world.wait(5 * MINUTE).sizes(), (2, 2));
     assert!(world.plan.unplaced.is_empty());
     assert_eq!(world.shortfall("games", 0), Some(0));
-    assert_eq!(world.memory.real_nodes()["games"].allocatable.get(GPU), 1);
+    assert_eq!(world.memory.stored().nodes["games"].allocatable.get(GPU), 1);
     world.wait(10 * MINUTE).assert_unplaced(2, "fits no group");
 }
 

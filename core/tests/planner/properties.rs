@@ -102,8 +102,8 @@ fn troubled(random: &mut Rng) -> World {
             _ => {}
         }
     }
-    world.add_strays(pod(300), random.usize(..9));
-    world.add_strays(pod(1700), random.usize(..9));
+    world.add_unschedulable(pod(300), random.usize(..9));
+    world.add_unschedulable(pod(1700), random.usize(..9));
     world.settings.buy_for_unschedulable = random.bool();
     world.settings.max_nodes_total = random.bool().then(|| random.u32(..60));
     world

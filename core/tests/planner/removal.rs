@@ -17,7 +17,7 @@ fn an_image_roll_buys_four_at_once_and_lets_the_drained_ones_go() {
     let mut world = World::running(30);
     (0..4).for_each(|node| world.node(node).cordoned = true);
     assert_eq!(world.sizes(), (14, 14));
-    assert_says(&world.first().reasons, "4 instances cordoned or being deleted and holding pods");
+    assert_says(&world.first().reasons, "4 instances got a cordon");
     (0..4).for_each(|node| world.node(node).pods.clear());
     assert_eq!(world.sizes(), (10, 14));
     world.settle();
@@ -89,6 +89,7 @@ fn a_node_that_is_never_set_up_is_replaced_but_a_working_one_whose_agent_restart
 fn a_slow_group_gets_longer_to_join() {
     let mut world = World::arena(3);
     world.boot_times.insert("games".into(), Duration::from_secs(20 * 60));
+    world.buy();
     world.launch(0);
     world.plan();
     assert!(world.wait(39 * MINUTE).first().never_joined.is_empty());
@@ -122,7 +123,7 @@ fn a_node_goes_once_it_has_been_empty_for_the_whole_hold() {
 #[test]
 fn removal_honours_every_reason_to_keep_a_node() {
     type Change = fn(&mut World);
-    let cases: [(Change, &[&str]); 10] = [
+    let cases: [(Change, &[&str]); 11] = [
         (|world| world.node(0).busy = true, &["i-002", "i-003", "i-004"]),
         (|world| world.node(1).scale_down_disabled = true, &["i-001", "i-003", "i-004"]),
         (|world| world.node(2).pods[0].role = Role::Terminating, &["i-001", "i-002", "i-004"]),
@@ -130,9 +131,12 @@ fn removal_honours_every_reason_to_keep_a_node() {
         (|world| world.fleet().forecast = 6, &["i-001", "i-002"]),
         (|world| world.group(0).terminate_suspended = true, &[]),
         (|world| world.cluster.stale = true, &[]),
-        // Protection is the executor's to weigh: it knows who set it.
+        (|world| world.group(0).instances[0].protected = true, &["i-002", "i-003", "i-004"]),
         (
-            |world| world.group(0).instances[0].protected = true,
+            |world| {
+                world.group(0).protects_new_instances = true;
+                world.group(0).instances[0].protected = true;
+            },
             &["i-001", "i-002", "i-003", "i-004"],
         ),
         // Nodes on their way do not stand in for ready ones.
@@ -155,8 +159,61 @@ fn removal_honours_every_reason_to_keep_a_node() {
 #[test]
 fn of_two_nodes_of_one_instance_the_busy_one_counts() {
     let mut world = idle();
-    let mut twin = world.node(0).clone();
-    (twin.name, twin.busy) = ("a".into(), true);
-    world.cluster.nodes.push(twin);
+    let mut second = world.node(0).clone();
+    (second.name, second.busy) = ("a".into(), true);
+    world.cluster.nodes.push(second);
     assert_eq!(removable(world.wait(600)), ["i-002", "i-003", "i-004"]);
+}
+
+#[test]
+fn room_is_bought_for_the_first_drains_only_and_then_keeps_ahead_of_them() {
+    let mut world = World::running(30);
+    (0..10).for_each(|node| world.node(node).cordoned = true);
+    assert_eq!(world.sizes(), (14, 14));
+    for _ in 0..10 {
+        world.settle();
+        world.node(0).pods.clear();
+        world.schedule(true);
+        assert!(world.cluster.pending.is_empty(), "an evicted pod has room");
+        world.remove_node(0);
+        assert!(world.sizes().1 <= 14);
+    }
+    assert_eq!(world.sizes(), (10, 10));
+
+    let mut reclaimed = World::running(30);
+    let notice = taint("aws-node-termination-handler/spot-itn");
+    (0..10).for_each(|node| reclaimed.node_shape(node).taints.push(notice.clone()));
+    assert_eq!(reclaimed.floor(), 20, "these all go at once");
+}
+
+#[test]
+fn a_node_that_fleetnode_began_to_remove_is_no_room() {
+    let mut world = World::running(3);
+    let node = world.add_node(0);
+    world.node_shape(node).taints.push(taint(REMOVAL_TAINT));
+    world.fleet().replicas = 6;
+    assert_eq!(world.sizes(), (2, 3));
+
+    let mut used = World::running(3);
+    used.node_shape(0).taints.push(taint(REMOVAL_TAINT));
+    assert_eq!(used.sizes(), (1, 1), "nothing evicts a pod that came just before the taint");
+}
+
+#[test]
+fn a_gap_in_the_watches_delays_a_removal_only_by_its_length() {
+    let mut world = World::running(12);
+    world.settings.hold = Duration::from_secs(600);
+    world.plan();
+    world.fleet().replicas = 0;
+    (0..4).for_each(|node| world.node(node).pods.clear());
+    world.plan();
+    for _ in 0..2 {
+        world.wait(4 * MINUTE).cluster.stale = true;
+        world.plan();
+        world.wait(20).cluster.stale = false;
+        world.plan();
+    }
+    assert!(removable(world.wait(2 * MINUTE - 1)).is_empty());
+    assert_eq!(world.plan.wake_at, Some(at(world.seconds + 1)));
+    assert_eq!(removable(world.wait(1)).len(), 4);
 }

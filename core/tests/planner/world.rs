@@ -9,9 +9,12 @@ use fleetnode_core::cloud::{
 };
 use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, Role};
 use fleetnode_core::demand::{Demand, FleetRef, Known};
-use fleetnode_core::planner::{GroupPlan, Memory, Plan, Settings, Snapshot, plan, shortfall};
+use fleetnode_core::planner::{
+    GroupPlan, Memory, Plan, Reason, Settings, Snapshot, plan, shortfall,
+};
 use fleetnode_core::pod::{Effect, Labels, Operator, PodShape, Requirement, Taint};
 use fleetnode_core::resources::Resources;
+use fleetnode_core::time::Now;
 use jiff::Timestamp;
 
 pub(crate) const GIB: i64 = 1 << 30;
@@ -48,8 +51,29 @@ pub(crate) fn schedule(from: i64, until: i64, replicas: u32) -> Known {
 
 /// Asserts that one of the lines holds these words.
 #[track_caller]
-pub(crate) fn assert_says(lines: &[String], words: &str) {
+pub(crate) fn assert_says(lines: &[impl ToString], words: &str) {
+    let lines: Vec<_> = lines.iter().map(ToString::to_string).collect();
     assert!(lines.iter().any(|line| line.contains(words)), "no {words:?} in {lines:#?}");
+}
+
+/// Asserts that each step of the reasons starts where the last ended, and that they end at the floor.
+fn assert_adds_up(plan: &GroupPlan) {
+    let size = plan.reasons.iter().fold(0, |size, reason| match *reason {
+        Reason::Packed { nodes, .. } | Reason::NotSized { min: nodes, .. } => nodes,
+        Reason::Closed { instances, hold_pods: true, .. } => size + instances,
+        Reason::Placed { from, to, .. }
+        | Reason::Held { from, to, .. }
+        | Reason::Stale { from, to }
+        | Reason::CannotLaunch { from, to, .. }
+        | Reason::AtMax { from, to, .. }
+        | Reason::AtClusterLimit { from, to, .. }
+        | Reason::AtMin { from, to } => {
+            assert_eq!(from, size, "{plan:#?}");
+            to
+        }
+        _ => size,
+    });
+    assert_eq!(size, u64::from(plan.floor), "{plan:#?}");
 }
 
 #[derive(Clone, Default)]
@@ -60,6 +84,8 @@ pub(crate) struct World {
     pub(crate) settings: Settings,
     pub(crate) memory: Memory,
     pub(crate) seconds: i64,
+    /// How many seconds fleetnode's own wall clock is ahead.
+    pub(crate) clock_step: i64,
     /// The latest plan.
     pub(crate) plan: Plan,
     launched: u32,
@@ -185,9 +211,9 @@ impl World {
     }
 
     /// Adds unschedulable pods of no fleet.
-    pub(crate) fn add_strays(&mut self, shape: PodShape, count: usize) {
-        let stray = Pod { shape: Arc::new(shape), unschedulable: true, ..Pod::default() };
-        self.cluster.pending.extend(vec![stray; count]);
+    pub(crate) fn add_unschedulable(&mut self, shape: PodShape, count: usize) {
+        let pod = Pod { shape: Arc::new(shape), unschedulable: true, ..Pod::default() };
+        self.cluster.pending.extend(vec![pod; count]);
     }
 
     pub(crate) fn pods(&mut self) -> impl Iterator<Item = &mut Pod> {
@@ -205,10 +231,15 @@ impl World {
         self
     }
 
+    pub(crate) fn now(&self) -> Now {
+        Now { wall: at(self.seconds + self.clock_step), ..at(self.seconds).into() }
+    }
+
     /// Plans.
     pub(crate) fn plan(&mut self) -> &Plan {
         let memory = std::mem::take(&mut self.memory);
-        (self.plan, self.memory) = plan(&self.snapshot(), memory, at(self.seconds));
+        (self.plan, self.memory) = plan(&self.snapshot(), memory, self.now());
+        self.plan.groups.iter().for_each(assert_adds_up);
         assert!(self.plan.wake_at.is_none_or(|wake| wake > self.plan.at));
         &self.plan
     }

@@ -92,7 +92,7 @@ fn a_runaway_fleet_grows_by_one_step_each_boot_time() {
     assert_eq!((story.desired(), story.min_size()), (100, 100));
     let plan = story.outlook.as_ref().unwrap().group_plan(&story.name).unwrap();
     assert_eq!(plan.floor, 1000);
-    assert!(plan.reasons.last().unwrap().contains("--max-growth"));
+    assert!(plan.reasons.to_string().contains("--max-growth"));
     story.wait(20);
     assert_eq!(story.desired(), 200);
     story.wait(BOOT + 10);

@@ -1,0 +1,208 @@
+//! What a plan has to admit: replicas that get no node, and warnings.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::words::{Amount, Count, Name};
+use crate::planner::demand::pod_set::PodSet;
+use crate::planner::demand::stall::PATIENCE;
+use crate::planner::input::{Snapshot, narrow};
+use crate::planner::placement::budget::Budget;
+use crate::planner::placement::choice::{Chooser, find};
+use crate::planner::placement::pool::Pool;
+use crate::planner::survey::Survey;
+use crate::planner::survey::matching::{Objection, is_zone};
+use crate::planner::survey::members::State;
+use crate::pod::PodShape;
+use crate::time::format_duration;
+
+/// The most groups that one reason speaks of.
+const GROUPS: usize = 3;
+
+/// Replicas that get no node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Unplaced {
+    /// `namespace/name`.
+    pub fleet: String,
+    pub replicas: u32,
+    pub reason: String,
+}
+
+/// The replicas for which no node is bought, by fleet.
+pub(crate) fn unplaced(
+    sets: &[PodSet],
+    pools: &[Pool],
+    chooser: &Chooser,
+    budget: &Budget,
+) -> Vec<Unplaced> {
+    let mut list = Vec::new();
+    for set in sets {
+        let mut add = |count: u64, reason: String| {
+            list.push(Unplaced { fleet: Name(set).to_string(), replicas: narrow(count), reason });
+        };
+        if set.stuck > 0 {
+            let waited = format_duration(PATIENCE);
+            let advice = "look at the workload's events";
+            add(
+                set.stuck,
+                format!("they have had room for {waited} and still do not run; {advice}"),
+            );
+        }
+        if set.over_quota() > 0 && !set.is_left_alone() {
+            let most = Count(set.quota(), "replica");
+            add(set.over_quota(), format!("a ResourceQuota of its namespace allows only {most}"));
+        }
+        if set.unplaced() > 0 {
+            add(set.unplaced(), why_unplaced(set, pools, chooser, budget));
+        }
+    }
+    list.sort_unstable_by(|one, other| {
+        (&one.fleet, &one.reason, one.replicas).cmp(&(&other.fleet, &other.reason, other.replicas))
+    });
+    list
+}
+
+fn why_unplaced(set: &PodSet, pools: &[Pool], chooser: &Chooser, budget: &Budget) -> String {
+    if !set.choices.is_empty() {
+        let mut choices = set.choices.clone();
+        choices.sort_by_key(|at| pools[*at].standing.used() < pools[*at].limit);
+        return about(pools, &choices, |pool| why_full(pool, set.shape, budget));
+    }
+    let mut nearest = chooser.shortlist(pools, set);
+    if nearest.is_empty() && set.groups().is_empty() {
+        nearest.extend(0..pools.len());
+    }
+    if nearest.is_empty() {
+        let which = if pools.is_empty() { "" } else { " of its fleetnode.dev/groups annotation" };
+        return format!("no group{which} is registered");
+    }
+    nearest.sort_by_cached_key(|at| !pools[*at].admits(set.shape));
+    format!("it fits no group: {}", about(pools, &nearest, |pool| why_unfit(pool, set.shape)))
+}
+
+fn about(pools: &[Pool], which: &[usize], say: impl Fn(&Pool) -> String) -> String {
+    let told = which.iter().take(GROUPS).map(|at| &pools[*at]);
+    let mut parts: Vec<_> =
+        told.map(|pool| format!("{} {}", pool.survey.group.name, say(pool))).collect();
+    if let more @ 1.. = which.len().saturating_sub(GROUPS) {
+        parts.push(format!("and {}", Count(more as u64, "more group")));
+    }
+    parts.join("; ")
+}
+
+fn why_full(pool: &Pool, pod: &PodShape, budget: &Budget) -> String {
+    if let Some(obstacle) = obstacle(pool.survey) {
+        return format!("gets no new nodes: {obstacle}");
+    }
+    match budget.tightest(pool.survey) {
+        _ if pool.standing.used() >= pool.limit => format!("is at its max of {}", pool.survey.max),
+        None => "is held back by the spread over zones".to_owned(),
+        Some((limit, _)) if pod.zone_spread.is_some() => {
+            format!("is held back by the spread over zones or by {limit}")
+        }
+        Some((limit, _)) => format!("is held back by {limit}, which all fleets share"),
+    }
+}
+
+/// What keeps the group from launching instances.
+pub(crate) fn obstacle(survey: &Survey) -> Option<String> {
+    if survey.group.launch_suspended {
+        return Some("its Launch process is suspended".to_owned());
+    }
+    let wait = survey.backoff.as_ref()?;
+    Some(format!(
+        "a launch failed ({}), and it is tried again at {:.0}",
+        wait.message, wait.retry_at
+    ))
+}
+
+pub(crate) fn why_not_sized(survey: &Survey) -> Option<String> {
+    let not_ours = (!survey.ownership.is_ours()).then(|| survey.ownership.to_string());
+    not_ours.or_else(|| survey.group.refused.clone())
+}
+
+fn why_unfit(pool: &Pool, pod: &PodShape) -> String {
+    let group = pool.survey.group;
+    if let Some(why) = why_not_sized(pool.survey) {
+        return format!("is not sized: {why}");
+    }
+    let Some((traits, room)) = pool.new_node() else {
+        return format!(
+            "has no known node size: {}",
+            group.template.as_ref().err().map_or("", |it| it)
+        );
+    };
+    match (traits.objection(pod), room.tightest(pod)) {
+        (Some(Objection::Label(key, value)), _) if is_zone(key) && traits.zones.len() > 1 => {
+            format!("spans zones, so a new node may not be in {value}")
+        }
+        (Some(Objection::Label(key, value)), _) => format!("lacks the label {key}={value}"),
+        (Some(Objection::Affinity), _) => "does not meet the required node affinity".to_owned(),
+        (Some(Objection::Taint(taint)), _) => {
+            format!("has the taint {}={}:{:?}", taint.key, taint.value, taint.effect)
+        }
+        (None, Some(limit)) => {
+            let free = Amount(limit.name, limit.free);
+            format!(
+                "has {free} free on a new node, and a pod needs {}",
+                Amount(limit.name, limit.takes)
+            )
+        }
+        (None, None) => "has no room".to_owned(),
+    }
+}
+
+/// The plan's own warnings, in order.
+pub(crate) fn warnings(snapshot: &Snapshot, sets: &[PodSet], pools: &[Pool]) -> Vec<String> {
+    let mut lines: BTreeSet<_> = snapshot.cluster.problems.iter().cloned().collect();
+    if snapshot.cluster.stale {
+        lines
+            .insert("a watch has lost the API server: no floor falls, and no node goes".to_owned());
+    }
+    for set in sets {
+        let name = Name(set);
+        if set.is_left_alone() {
+            lines.insert(format!(
+                "{name} is left alone: its pods all run outside the registered groups; \
+                 set fleetnode.dev/groups on it to buy nodes for it"
+            ));
+            continue;
+        }
+        for constraint in &set.shape.unmodelled {
+            lines
+                .insert(format!("{name}: not modelled, so the floor may be too low: {constraint}"));
+        }
+        for group in set.groups().iter().filter(|group| find(pools, group).is_none()) {
+            lines.insert(format!(
+                "{name}: fleetnode.dev/groups names {group}, which is not registered"
+            ));
+        }
+    }
+    lines.into_iter().collect()
+}
+
+/// A group's risky settings, and what keeps it from being counted on.
+pub(crate) fn group_warnings(survey: &Survey) -> Vec<String> {
+    let group = survey.group;
+    let mut lines = group.warnings.clone();
+    lines.extend(why_not_sized(survey).map(|why| format!("it is not sized: {why}")));
+    if let Err(why) = &group.template {
+        let effect =
+            if survey.model.is_some() { "a real node gives its size" } else { "no node is bought" };
+        lines.push(format!("it has no template, so {effect}: {why}"));
+    }
+    lines.extend(obstacle(survey).map(|why| format!("it is not counted on for new nodes: {why}")));
+    if survey.count(|it| it.node.is_none() && !it.young && it.state == State::Coming) > 0 {
+        let line = "instances with no Node are neither removed nor replaced, since they may be \
+                    nodes in use that lack a proper spec.providerID; set it on every node";
+        lines.push(line.to_owned());
+    }
+    if group.terminate_suspended {
+        lines.push(
+            "it is not counted on to remove nodes: its Terminate process is suspended".to_owned(),
+        );
+    }
+    lines
+}

@@ -1,0 +1,299 @@
+//! One step in the arithmetic behind a group's size, and its sentence.
+
+use std::fmt::{self, Display, Formatter};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::words::{Amount, Count};
+use crate::demand::FleetRef;
+use crate::planner::placement::budget::ClusterLimit;
+use crate::planner::survey::members::State;
+use crate::planner::survey::model::Origin;
+use crate::time::format_duration;
+
+/// Why a group has its size, in the order of the arithmetic. In JSON, a list of sentences.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Reasons(pub(crate) Vec<Reason>);
+
+impl Reasons {
+    /// All sentences, with this between them.
+    pub fn join(&self, separator: &str) -> String {
+        self.iter().map(Reason::to_string).collect::<Vec<_>>().join(separator)
+    }
+}
+
+impl Deref for Reasons {
+    type Target = [Reason];
+
+    fn deref(&self) -> &[Reason] {
+        &self.0
+    }
+}
+
+impl Display for Reasons {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.join(" "))
+    }
+}
+
+/// How many pods of one shape a new node has room for, by the resource that runs out first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fit {
+    pub resource: String,
+    pub pod_takes: i64,
+    pub node_has: i64,
+    pub pods: u64,
+}
+
+/// One step towards a group's size.
+///
+/// The first kinds count pods. `Packed` turns them into nodes, and each later kind that changes the
+/// size says `from` what `to` what, so that the steps add up to it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// A fleet's decided replicas, of which `here` run in this group or are to.
+    Decided {
+        fleet: Arc<FleetRef>,
+        replicas: u64,
+        by: String,
+        here: u64,
+        fit: Option<Fit>,
+    },
+    /// Unschedulable pods of no fleet.
+    Unschedulable {
+        pods: u64,
+        fit: Option<Fit>,
+    },
+    Rollout {
+        fleet: Arc<FleetRef>,
+        surge: u64,
+        old_pods: u64,
+        stalled: bool,
+    },
+    /// A known count adds `more` pods here, so that the fleet fills so many `nodes`.
+    Known {
+        fleet: Arc<FleetRef>,
+        replicas: u64,
+        source: String,
+        more: u64,
+        nodes: u64,
+    },
+    /// New pods of a rollout that do not fit where the old ones are.
+    LargerPods {
+        fleet: Arc<FleetRef>,
+        more: u64,
+        nodes: u64,
+    },
+    Forecast {
+        fleet: Arc<FleetRef>,
+        replicas: u64,
+        basis: &'static str,
+        more: u64,
+        nodes: u64,
+    },
+    /// The fleets that are not spelled out.
+    OtherFleets {
+        fleets: u64,
+        replicas: u64,
+    },
+    /// Pods that the next drains will evict.
+    Displaced {
+        pods: u64,
+    },
+    Packed {
+        nodes: u64,
+        sized_by: Option<Origin>,
+    },
+    /// The pods to come do not fit the occupied nodes as they stand.
+    Placed {
+        occupied: u64,
+        from: u64,
+        to: u64,
+    },
+    /// Instances that offer no room: in the floor while they hold pods, and above it after that.
+    Closed {
+        instances: u64,
+        state: State,
+        hold_pods: bool,
+    },
+    Held {
+        from: u64,
+        to: u64,
+        hold: Duration,
+    },
+    /// A watch has lost the API server.
+    Stale {
+        from: u64,
+        to: u64,
+    },
+    CannotLaunch {
+        from: u64,
+        to: u64,
+        cause: String,
+    },
+    AtMax {
+        from: u64,
+        to: u64,
+        max: u64,
+    },
+    AtClusterLimit {
+        from: u64,
+        to: u64,
+        limit: ClusterLimit,
+    },
+    AtMin {
+        from: u64,
+        to: u64,
+    },
+    /// The limit on growth lowers the target. The group was at `base` within the last boot time.
+    Growth {
+        from: u64,
+        to: u64,
+        base: u64,
+        boot_time: Duration,
+    },
+    NotSized {
+        min: u64,
+        cause: String,
+    },
+    Unneeded,
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [pod, replica, node] =
+            ["pod", "replica", "node"].map(|noun| move |count: &u64| Count(*count, noun));
+        let adds = |f: &mut Formatter, more, nodes| {
+            write!(f, " That is {more} more here, so {} in all.", node(nodes))
+        };
+        match self {
+            Self::Decided { fleet, replicas, by, here, fit } => {
+                write!(f, "{fleet} wants {}{}", replica(replicas), aside("decided by ", by))?;
+                if here != replicas {
+                    write!(f, ", and this group counts {here}")?;
+                }
+                write!(f, ".{}", room_for(*here, fit.as_ref()))
+            }
+            Self::Unschedulable { pods, fit } => {
+                let sum = room_for(*pods, fit.as_ref());
+                write!(f, "The scheduler finds no node for {} of no fleet.{sum}", pod(pods))
+            }
+            Self::Rollout { fleet, surge, old_pods, stalled } => {
+                let old = Count(*old_pods, "old pod");
+                write!(f, "{fleet} is in a rollout with a surge of {surge}, and has {old} here.")?;
+                let note = " It is past its progress deadline, so only the surge counts.";
+                f.write_str(if *stalled { note } else { "" })
+            }
+            Self::Known { fleet, replicas, source, more, nodes } => {
+                write!(
+                    f,
+                    "{fleet} has known demand for {}{}.",
+                    replica(replicas),
+                    aside("", source)
+                )?;
+                adds(f, more, nodes)
+            }
+            Self::LargerPods { fleet, more, nodes } => {
+                write!(f, "The new pods of {fleet} will not all fit where its old ones are.")?;
+                adds(f, more, nodes)
+            }
+            Self::Forecast { fleet, replicas, basis, more, nodes } => {
+                write!(
+                    f,
+                    "{fleet} has a forecast of {}{}.",
+                    replica(replicas),
+                    aside("from ", basis)
+                )?;
+                adds(f, more, nodes)
+            }
+            Self::OtherFleets { fleets, replicas } => {
+                let (fleets, replicas) = (Count(*fleets, "more fleet"), replica(replicas));
+                write!(f, "The group also counts {replicas} of {fleets}.")
+            }
+            Self::Displaced { pods } => {
+                write!(f, "Room is kept for {} that the next drains will evict.", pod(pods))
+            }
+            Self::Packed { nodes, sized_by } => {
+                write!(f, "Packed together, all pods need {}.", node(nodes))?;
+                f.write_str(match sized_by {
+                    Some(Origin::Real) => " A node's size comes from the group's running nodes.",
+                    Some(Origin::Remembered) => " A node's size comes from the group's last node.",
+                    Some(Origin::Template) => " A node's size comes from the group's template.",
+                    None => "",
+                })
+            }
+            Self::Placed { occupied, to, .. } => write!(
+                f,
+                "The pods to come do not fit on the {} in use, so it takes {} more: {to} in all.",
+                node(occupied),
+                to - occupied
+            ),
+            Self::Closed { instances, state, hold_pods } => {
+                let what = match state {
+                    State::NeverJoined => "never joined the cluster",
+                    State::Dead => "became unready, or never got ready",
+                    _ => "got a cordon or a notice of removal",
+                };
+                let effect = match hold_pods {
+                    true => "takes no new pods, and counts in the floor until it is empty",
+                    false => "is empty and does not count in the floor, so it can be removed",
+                };
+                let each = if *instances == 1 { "It" } else { "Each" };
+                write!(f, "{} {what}. {each} {effect}.", Count(*instances, "instance"))
+            }
+            Self::Held { from, to, hold } => write!(
+                f,
+                "The floor is held at {to}, not {from}, until it has been too high for {}.",
+                format_duration(*hold)
+            ),
+            Self::Stale { .. } => {
+                f.write_str("A watch has lost the API server, so the floor does not fall.")
+            }
+            Self::CannotLaunch { cause, .. } => write!(f, "The group gets no new nodes: {cause}."),
+            Self::AtMax { max, .. } => write!(f, "The group is at its max of {max}."),
+            Self::AtClusterLimit { to, limit, .. } => {
+                write!(f, "The floor is limited to {to} by {limit}.")
+            }
+            Self::AtMin { to, .. } => write!(f, "The floor is raised to the group's min of {to}."),
+            Self::Growth { to, base, boot_time, .. } => write!(
+                f,
+                "The group is held at {} for now, since it had {base} within the last boot time \
+                 of {} (--max-growth).",
+                node(to),
+                format_duration(*boot_time)
+            ),
+            Self::NotSized { min, cause } => {
+                write!(f, "The group is not sized, and its floor is its min of {min}: {cause}.")
+            }
+            Self::Unneeded => f.write_str("No pod or fleet needs a node here."),
+        }
+    }
+}
+
+/// Words in brackets, if there are any.
+fn aside(lead_in: &str, words: &str) -> impl Display {
+    fmt::from_fn(move |f| if words.is_empty() { Ok(()) } else { write!(f, " ({lead_in}{words})") })
+}
+
+/// The sum from so many pods to nodes.
+fn room_for(count: u64, fit: Option<&Fit>) -> impl Display {
+    fmt::from_fn(move |f| {
+        let Some(Fit { resource, pod_takes, node_has, pods }) = fit else { return Ok(()) };
+        let (takes, has) = (Amount(resource, *pod_takes), Amount(resource, *node_has));
+        write!(f, " Each takes {takes}, and a node has room for {pods} ({has})")?;
+        match pods {
+            0 => f.write_str("."),
+            _ => write!(f, ", so that makes {}.", Count(count.div_ceil(*pods), "node")),
+        }
+    })
+}

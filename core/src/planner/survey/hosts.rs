@@ -1,0 +1,167 @@
+//! The room on a group's occupied nodes and on its next one, and the pods that could move.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Survey;
+use super::matching::{Traits, is_leaving};
+use super::members::{Member, State};
+use super::room::Room;
+use crate::cluster::{Node, Pod, REMOVAL_TAINT, Role};
+use crate::pod::PodShape;
+use crate::resources::Resources;
+
+/// Room is kept for the pods of this many cordoned nodes, or of a tenth of the group if that is
+/// more. An update cordons every old node at once, and drains them a few at a time.
+const DRAINS_AHEAD: usize = 4;
+
+/// A node that holds pods and takes more.
+pub(crate) struct Host<'a> {
+    pub(crate) node: &'a Node,
+    pub(crate) traits: Traits<'a>,
+    /// Its room as it stands.
+    pub(crate) free: Room<'a>,
+    /// Its room if every pod that can be evicted were gone.
+    pub(crate) cleared: Room<'a>,
+    /// Whether its labels and taints are the model's, so that a pod meant for the group may go there.
+    typical: bool,
+    pub(crate) pinned: bool,
+    pub(crate) ready: bool,
+}
+
+impl<'a> Host<'a> {
+    /// Its labels and taints, where they are not the model's.
+    pub(crate) fn own_traits(&self) -> Option<Traits<'a>> {
+        (!self.typical).then_some(self.traits)
+    }
+}
+
+/// Pods counted by the address of their shape, which is far cheaper than by its value.
+#[derive(Default)]
+pub(crate) struct ShapeCounts<'a>(FxHashMap<usize, (&'a PodShape, u64)>);
+
+impl<'a> ShapeCounts<'a> {
+    pub(crate) fn add(&mut self, shape: &'a Arc<PodShape>) {
+        self.0.entry(Arc::as_ptr(shape).addr()).or_insert((shape, 0)).1 += 1;
+    }
+
+    /// Takes the counts out, in no order.
+    pub(crate) fn take(&mut self) -> Vec<(&'a PodShape, u64)> {
+        self.0.drain().map(|(_, counted)| counted).collect()
+    }
+}
+
+/// One group's room, before any demand is placed on it.
+pub(crate) struct Hosts<'a> {
+    pub(crate) survey: &'a Survey<'a>,
+    /// The labels, taints and room after DaemonSets of a new node.
+    pub(crate) new_node: Option<(Traits<'a>, Room<'a>)>,
+    /// The fullest first.
+    pub(crate) occupied: Vec<Host<'a>>,
+    /// Their pods that can be evicted.
+    pub(crate) movable: Vec<(&'a PodShape, u64)>,
+    /// The pods that the next drains of closed nodes will evict.
+    pub(crate) displaced: Vec<(&'a PodShape, u64)>,
+}
+
+/// The hosts of each group.
+pub(crate) fn of_each<'a>(
+    surveys: &'a [Survey<'a>],
+    daemon_sets: &'a [Arc<PodShape>],
+) -> impl Iterator<Item = Hosts<'a>> {
+    let mut counts = ShapeCounts::default();
+    surveys.iter().map(move |survey| {
+        let (new_node, overhead) = new_node(survey, daemon_sets).unzip();
+        let overhead = overhead.unwrap_or_default();
+        let open = survey.members.iter().filter(|member| member.occupied && member.is_open());
+        let mut occupied = Vec::with_capacity(survey.members.len());
+        occupied.extend(open.filter_map(|member| host(survey, member, &overhead, &mut counts)));
+        occupied.sort_by_cached_key(|host| (host.free.cpu, host.free.memory, &host.node.name));
+        let movable = counts.take();
+        next_drains(survey).flat_map(evicted).for_each(|pod| counts.add(&pod.shape));
+        Hosts { survey, new_node, occupied, movable, displaced: counts.take() }
+    })
+}
+
+fn evicted(node: &Node) -> impl Iterator<Item = &Pod> {
+    node.pods
+        .iter()
+        .filter(|pod| !pod.pinned && !matches!(pod.role, Role::Daemon | Role::Terminating))
+}
+
+/// The closed nodes whose pods will soon need room: all that are dead or being taken away, and the
+/// fullest few of those that are only cordoned.
+fn next_drains<'a>(survey: &Survey<'a>) -> impl Iterator<Item = &'a Node> {
+    let (mut going, mut cordoned) = (Vec::new(), Vec::new());
+    for member in survey.members.iter().filter(|member| member.occupied && !member.is_open()) {
+        let Some(node) = member.node else { continue };
+        // fleetnode gives up its own removal of a node that has a pod, and evicts nothing.
+        let harmless = ["node.kubernetes.io/unschedulable", REMOVAL_TAINT];
+        let mut taints = node.shape.taints.iter().filter(|it| !harmless.contains(&&*it.key));
+        if member.state == State::Dead || node.deleting || taints.any(is_leaving) {
+            going.push(node);
+        } else if node.cordoned || node.shape.taints.iter().any(|it| it.key == harmless[0]) {
+            cordoned.push(node);
+        }
+    }
+    cordoned.sort_by_cached_key(|&node| (Reverse(evicted(node).count()), &node.name));
+    cordoned.truncate(DRAINS_AHEAD.max(survey.members.len() / 10));
+    going.into_iter().chain(cordoned)
+}
+
+/// A new node once its DaemonSets run, and what those ask for.
+fn new_node<'a>(
+    survey: &'a Survey,
+    daemon_sets: &'a [Arc<PodShape>],
+) -> Option<((Traits<'a>, Room<'a>), Resources)> {
+    let (model, traits) = survey.model.as_ref().zip(survey.traits())?;
+    let offer = &model.shape.allocatable;
+    let (bare, mut room, mut overhead) = (Room::new(offer), Room::new(offer), Resources::default());
+    for pod in daemon_sets.iter().filter(|pod| traits.admits(pod) && bare.fit(pod) > 0) {
+        room.take(pod, 1);
+        overhead.add(&pod.requests);
+    }
+    room.reserve(offer, &model.daemons);
+    Some(((traits, room), overhead))
+}
+
+fn host<'a>(
+    survey: &'a Survey,
+    member: &Member<'a>,
+    overhead: &Resources,
+    movable: &mut ShapeCounts<'a>,
+) -> Option<Host<'a>> {
+    let node = member.node?;
+    let expected = survey.model.as_ref().map(|model| &*model.shape).filter(|_| member.young);
+    let mut cleared = Room::new(&node.shape.allocatable);
+    if let Some(expected) = expected {
+        cleared.expect(&expected.allocatable);
+    }
+    for pod in node.pods.iter().filter(|pod| pod.role == Role::Daemon) {
+        cleared.take(&pod.shape, 1);
+    }
+    // A DaemonSet's pod that is not there yet will be.
+    cleared.reserve(&node.shape.allocatable, overhead);
+
+    let workload = node.pods.iter().filter(|pod| pod.role != Role::Daemon);
+    let mut pinned = node.busy || node.scale_down_disabled;
+    for pod in workload.clone().filter(|pod| pod.pinned) {
+        cleared.take(&pod.shape, 1);
+        pinned = true;
+    }
+    let mut free = cleared.clone();
+    for pod in workload.filter(|pod| !pod.pinned) {
+        free.take(&pod.shape, 1);
+        movable.add(&pod.shape);
+    }
+    let traits = Traits {
+        labels: &node.shape.labels,
+        expected: expected.map(|shape| &shape.labels),
+        taints: &node.shape.taints,
+        zones: &[],
+    };
+    let typical = survey.model.as_ref().is_some_and(|model| Arc::ptr_eq(&model.shape, &node.shape));
+    Some(Host { node, traits, free, cleared, typical, pinned, ready: member.state == State::Ready })
+}
