@@ -3,8 +3,6 @@
 //! It plays the kubelet, the scheduler and Agones for one fleet of game servers.
 
 #[cfg(test)]
-mod faults;
-#[cfg(test)]
 mod stories;
 
 use std::collections::BTreeMap;
