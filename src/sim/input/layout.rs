@@ -202,7 +202,7 @@ impl Layout {
             _ if self.time.count != Some(Count::Epoch) => return Ok(self),
             Some(_) if all(rounded) => {
                 "was rounded, as a spreadsheet does with long numbers; \
-                                        export again, or format the column as whole numbers"
+                 export again, or format the column as whole numbers"
             }
             Some(_) if all(date) => "may be a date or a count of seconds; write it like 2026-01-31",
             _ => return Ok(self),
