@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::flags::PlanFlags;
 use crate::cloud::{self, GroupFlags};
 use crate::failure::Failure;
-use crate::kubernetes::manifests::Manifests;
+use crate::fleets::{Manifests, Watches};
 use crate::kubernetes::store::HomeFlags;
-use crate::kubernetes::{self, ClusterFlags, Watches};
+use crate::kubernetes::{self, ClusterFlags};
 use crate::output::{self, Format, OutputFlags, plain};
 use crate::service::plan_once;
 
@@ -62,7 +62,7 @@ async fn live(args: &Args) -> Result<Plan, Failure> {
     let stop = CancellationToken::new();
     let _stop_watching = stop.drop_guard_ref();
     let watches = Watches::start(client.clone(), stop.clone());
-    let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded())?;
+    let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded_at_once())?;
     let (groups, store) = (cloud.groups(), args.home.open(&client));
     let at = args.at.unwrap_or_else(Timestamp::now);
     Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.tuning().into(), Some(&store), at)

@@ -8,7 +8,7 @@ use clap::builder::BoolishValueParser;
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
-use crate::kubernetes::Watches;
+use crate::fleets::Watches;
 use crate::kubernetes::leader::Leadership;
 use crate::scaler;
 use crate::serve::{Listener, Tls, listen_address};

@@ -12,7 +12,7 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::backends::{NodeAccess, RecordStore};
-use crate::kubernetes::Watches;
+use crate::fleets::Watches;
 use crate::kubernetes::store::{ApiError, Store, call, write};
 
 const TOPIC: &str = "groups";

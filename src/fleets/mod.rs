@@ -1,71 +1,74 @@
-//! From a cluster's objects to what the planner reads. Each kind of fleet is one module.
+//! From a cluster's objects to what the planner reads. Each kind of fleet is one folder.
 
-mod agones;
-mod busy;
-mod flagger;
-mod fleet_scaler;
-mod fleets;
-mod hpa;
-mod keda;
+pub(crate) mod agones;
+mod autoscaler;
+mod draft;
+mod files;
+pub(crate) mod flagger;
+pub(crate) mod fleet_scaler;
+pub(crate) mod hpa;
+pub(crate) mod keda;
+mod kind;
+mod live;
 mod pods;
 mod policy;
 mod priorities;
+mod quota;
 mod repulsion;
+mod sessions;
 #[cfg(test)]
 mod tests;
 mod workloads;
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
-pub(crate) use busy::busy_with;
-use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
-use jiff::Timestamp;
-use rustc_hash::FxHashMap;
 
-use crate::kubernetes::slim::Target;
-use crate::kubernetes::{Name, Objects, Revisions, Servers};
+use self::draft::{Context, Fleets};
+pub(crate) use self::files::Manifests;
+pub(crate) use self::kind::FleetKind;
+use self::kind::{DecidesCounts, OwnsPods};
+pub(crate) use self::live::Watches;
+use self::sessions::Judges;
+use crate::kubernetes::{Kind, Objects, built_in};
 
-/// What bears on a reading of the cluster besides its objects.
-pub(crate) struct Context<'a> {
-    pub(crate) groups: &'a [Arc<Group>],
-    pub(crate) now: Timestamp,
-    pub(crate) decisions: &'a Decisions,
-    /// Whether the objects are manifests, whose scalers have yet to correct their counts.
-    pub(crate) from_files: bool,
+/// Every kind of fleet. Later ones overrule earlier ones: a ScaledObject its HPA, a Canary them all.
+pub(crate) static KINDS: &[&FleetKind] = &[
+    &workloads::KIND,
+    &agones::KIND,
+    &hpa::KIND,
+    &keda::KIND,
+    &fleet_scaler::KIND,
+    &flagger::KIND,
+];
+
+/// Every kind of object that is always read.
+pub(crate) static WATCHED: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    built_in().into_iter().chain(KINDS.iter().flat_map(|kind| (kind.objects)())).collect()
+});
+
+fn owners() -> impl Iterator<Item = &'static dyn OwnsPods> {
+    KINDS.iter().filter_map(|kind| kind.owner)
 }
 
-/// FleetScalers' latest decisions, by namespace and target.
-pub(crate) type Decisions = FxHashMap<(Name, Target), Decision>;
-
-#[derive(Debug, Clone)]
-pub(crate) struct Decision {
-    pub(crate) replicas: u32,
-    pub(crate) reason: String,
-    /// When the target itself must show it.
-    pub(crate) until: Timestamp,
+fn scalers() -> impl Iterator<Item = &'static dyn DecidesCounts> {
+    KINDS.iter().filter_map(|kind| kind.scaler)
 }
 
 /// The cluster that these objects make up, in time linear in their number.
-pub(crate) fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
-    let revisions = Revisions::with(objects, context.from_files);
-    let servers = Servers::new(objects);
-    let mut allocations = busy::Allocations::new(objects, objects);
-
-    // Later sources overrule earlier ones: a ScaledObject its HPA, a Canary them all.
-    let mut fleets = fleets::Fleets::new(objects, context);
-    workloads::follow(&mut fleets);
-    agones::follow(&mut fleets, &servers, &revisions);
-    flagger::follow(&mut fleets);
-    hpa::follow(&mut fleets);
-    keda::follow(&mut fleets);
-    fleet_scaler::follow(&mut fleets, &servers, &mut allocations);
-    flagger::analyse(&mut fleets);
+fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
+    let mut fleets = Fleets::new(objects, context);
+    owners().for_each(|kind| kind.follow(&mut fleets));
+    scalers().for_each(|kind| kind.decide(&mut fleets));
 
     let mut cluster = Cluster { problems: objects.problems(), ..Cluster::default() };
-    pods::place(&mut fleets, &revisions, &mut allocations, &mut cluster);
+    let judges = Judges::new(owners(), fleets.view());
+    pods::place(&mut fleets, judges, &mut cluster);
     repulsion::note_strangers(&mut fleets);
+    fleets.settle();
+    quota::apply(&mut fleets);
     fleets.finish(&mut cluster);
     priorities::rank(objects, context.groups, &mut cluster);
+    autoscaler::read_flags(objects, &mut cluster);
     cluster
 }

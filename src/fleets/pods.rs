@@ -6,25 +6,20 @@ use fleetnode_core::cluster::{self as planned, Cluster, Role};
 use fleetnode_core::pod::PodShape;
 use rustc_hash::FxHashMap;
 
-use super::agones;
-use super::busy::Allocations;
-use super::fleets::{Draft, Fleets};
-use crate::kubernetes::slim::{GameServer, Node, Pod, ServerState, Target};
+use super::draft::{Draft, Fleets};
+use super::kind::{Member, Verdict};
+use super::sessions::{self, Judges};
+use crate::kubernetes::slim::{Node, Pod, Target};
 use crate::kubernetes::{LabelSet, Name, Objects, Revisions, SelectorIndex, pod_shape};
 
 /// Fills in the cluster's nodes, pending pods and DaemonSets, and what each fleet's pods show.
-pub(super) fn place<'a>(
-    fleets: &mut Fleets<'a>,
-    revisions: &Revisions<'_>,
-    allocations: &mut Allocations<'a>,
-    cluster: &mut Cluster,
-) {
+pub(super) fn place<'a>(fleets: &mut Fleets<'a>, mut judges: Judges<'a>, cluster: &mut Cluster) {
     let objects = fleets.objects;
     let nodes = objects.nodes.sorted();
     cluster.nodes = nodes.iter().map(|node| empty(node)).collect();
     let places: FxHashMap<&Name, usize> = nodes.iter().map(|node| &node.name).zip(0..).collect();
 
-    let mut sorter = Sorter::new(fleets, revisions);
+    let mut sorter = Sorter::new(fleets);
     for pod in objects.pods.iter().filter(|pod| !pod.finished) {
         let node = match &pod.node {
             None if pod.daemon || pod.deleting => continue,
@@ -35,21 +30,21 @@ pub(super) fn place<'a>(
                 node => node,
             },
         };
-        let server = pod.game_server.then(|| objects.game_servers.get(&pod.namespace, &pod.name));
-        let server = server.flatten().map(|server| &**server);
-        let busy = allocations.busy(pod, server).is_some();
-        let sorted = sorter.sort(pod, server, busy);
+        let verdict = judges.verdict(pod);
+        let sorted = sorter.sort(pod, &verdict);
         match node {
             Some(node) => {
-                node.busy |= busy;
+                node.busy |= verdict.session.is_some();
+                node.may_become_busy |= verdict.allocatable && !pod.deleting;
                 node.pods.push(sorted);
             }
+            // The scheduler does not see it yet.
+            None if pod.gated => {}
             None => cluster.pending.push(sorted),
         }
     }
-    for server in objects.game_servers.iter().filter(|server| server.is_busy()) {
-        let place = server.node.as_ref().and_then(|node| places.get(node));
-        if let Some(node) = place.and_then(|at| cluster.nodes.get_mut(*at)) {
+    for (node, _) in &judges.sessions {
+        if let Some(node) = places.get(node).and_then(|at| cluster.nodes.get_mut(*at)) {
             node.busy = true;
         }
     }
@@ -76,13 +71,10 @@ fn empty(node: &Node) -> planned::Node {
 /// Finds each pod's fleet, role and shape, and remembers the answers that pods share.
 struct Sorter<'f, 'a> {
     fleets: &'f mut Fleets<'a>,
-    revisions: &'f Revisions<'f>,
+    revisions: Revisions<'a>,
     selectors: SelectorIndex<'a, usize>,
     by_owner: FxHashMap<(&'a Name, &'a Target), Lineage>,
     by_labels: FxHashMap<(&'a Name, &'a LabelSet, bool), Option<usize>>,
-    by_agones_fleet: FxHashMap<(&'a Name, &'a Name), Option<usize>>,
-    /// A game server's whole shape, by the addresses of its pod's and its spec's.
-    with_ports: FxHashMap<(*const PodShape, *const PodShape), Arc<PodShape>>,
     newest_daemons: FxHashMap<(&'a Name, &'a Name), &'a Pod>,
 }
 
@@ -96,7 +88,8 @@ enum Lineage {
 }
 
 impl<'f, 'a> Sorter<'f, 'a> {
-    fn new(fleets: &'f mut Fleets<'a>, revisions: &'f Revisions<'f>) -> Self {
+    fn new(fleets: &'f mut Fleets<'a>) -> Self {
+        let revisions = Revisions::with(fleets.objects, fleets.context.from_files);
         let mut selectors = SelectorIndex::new();
         for (place, draft) in fleets.drafts.iter().enumerate() {
             if let Some(selector) = draft.selector {
@@ -109,36 +102,35 @@ impl<'f, 'a> Sorter<'f, 'a> {
             selectors,
             by_owner: FxHashMap::default(),
             by_labels: FxHashMap::default(),
-            by_agones_fleet: FxHashMap::default(),
-            with_ports: FxHashMap::default(),
             newest_daemons: FxHashMap::default(),
         }
     }
 
-    fn sort(&mut self, pod: &'a Pod, server: Option<&'a GameServer>, busy: bool) -> planned::Pod {
-        let member = match server {
+    fn sort(&mut self, pod: &'a Pod, verdict: &Verdict<'a>) -> planned::Pod {
+        let member = match verdict.member {
             _ if pod.daemon => self.note_daemon(pod),
-            Some(server) => self.fleet_of_server(server),
-            None => self.fleet_of(pod),
+            Member::AsOwned => self.fleet_of(pod),
+            Member::Of { fleet, outdated } => match self.lineage(&pod.namespace, fleet) {
+                Lineage::Fleet(place) => Some((place, outdated)),
+                Lineage::Elsewhere | Lineage::Nowhere => None,
+            },
+            Member::OfNone => None,
         };
-        let in_use = server.is_some_and(GameServer::is_in_use);
-        let ending = server.is_some_and(|server| {
-            server.deleting || matches!(server.state, ServerState::Shutdown | ServerState::Failed)
-        });
-        let role = match member {
+        let draft = member.and_then(|(place, _)| self.fleets.drafts.get_mut(place));
+        let outdated = member.is_some_and(|(_, outdated)| outdated);
+        let role = match &draft {
             _ if pod.daemon => Role::Daemon,
-            _ if pod.deleting || ending => Role::Terminating,
-            // A rollout spares a server that is in use, and makes one new server fewer.
-            Some((_, true)) if !in_use => Role::Outgoing,
+            _ if pod.deleting || verdict.ending => Role::Terminating,
+            Some(draft) if outdated && !verdict.spared && !draft.keeps_outdated => Role::Outgoing,
             Some(_) => Role::Replica,
             None => Role::Other,
         };
-        let shape = self.shape(pod, server);
-        if let Some((place, outdated)) = member
-            && let Some(draft) = self.fleets.drafts.get_mut(place)
-        {
+        let shape = Arc::clone(verdict.shape.as_ref().unwrap_or(&pod.shape));
+        if let Some(draft) = draft {
             draft.seen.any = true;
+            draft.seen.staying += u32::from(role != Role::Terminating);
             draft.seen.outgoing += u32::from(role == Role::Outgoing);
+            draft.seen.gated += u32::from(role == Role::Replica && pod.gated);
             if role == Role::Replica && !outdated && !pod.unreadable {
                 offer(draft, pod, &shape);
             }
@@ -147,46 +139,27 @@ impl<'f, 'a> Sorter<'f, 'a> {
             shape,
             fleet: member.and_then(|(place, _)| u32::try_from(place).ok()),
             role,
-            kind: if busy { planned::PodKind::Session } else { planned::PodKind::Idle },
-            pinned: busy || !(pod.evictable || pod.daemon),
+            kind: sessions::kind(pod, verdict),
+            pinned: verdict.session.is_some() || !(sessions::is_evictable(pod) || pod.daemon),
             unschedulable: pod.unschedulable && pod.node.is_none(),
         }
     }
 
-    fn shape(&mut self, pod: &Pod, server: Option<&GameServer>) -> Arc<PodShape> {
-        let Some(server) = server else { return Arc::clone(&pod.shape) };
-        let key = (Arc::as_ptr(&pod.shape), Arc::as_ptr(&server.shape));
-        Arc::clone(self.with_ports.entry(key).or_insert_with(|| {
-            let mut shape = PodShape::clone(&pod.shape);
-            shape.claims.extend(server.shape.claims.iter().cloned());
-            shape.claims.sort();
-            shape.claims.dedup();
-            pod_shape(&shape)
-        }))
-    }
-
-    /// The server's fleet, and whether it is of an older template.
-    fn fleet_of_server(&mut self, server: &'a GameServer) -> Option<(usize, bool)> {
-        let (namespace, fleet) = (&server.namespace, server.fleet.as_ref()?);
-        let find = || self.fleets.place(namespace, &agones::target(fleet));
-        let place = (*self.by_agones_fleet.entry((namespace, fleet)).or_insert_with(find))?;
-        Some((place, self.revisions.is_outdated_server(server)))
+    fn lineage(&mut self, namespace: &'a Name, owner: &'a Target) -> Lineage {
+        let trace = || trace(self.fleets, namespace, owner);
+        *self.by_owner.entry((namespace, owner)).or_insert_with(trace)
     }
 
     /// The pod's fleet, and whether it is of an older template.
     fn fleet_of(&mut self, pod: &'a Pod) -> Option<(usize, bool)> {
-        let lineage = pod.owner.as_ref().map_or(Lineage::Nowhere, |owner| {
-            let trace = || trace(self.fleets, &pod.namespace, owner);
-            *self.by_owner.entry((&pod.namespace, owner)).or_insert_with(trace)
-        });
-        match lineage {
+        match pod.owner.as_ref().map_or(Lineage::Nowhere, |it| self.lineage(&pod.namespace, it)) {
             Lineage::Fleet(place) => Some((place, self.revisions.is_outdated(pod))),
-            Lineage::Nowhere if !pod.game_server => {
+            Lineage::Nowhere => {
                 let place = self.fleet_by_labels(pod)?;
-                let template = self.fleets.drafts.get(place)?.template;
+                let template = self.fleets.drafts.get(place)?.template.as_ref();
                 Some((place, template.is_some_and(|template| asks_less(&pod.shape, template))))
             }
-            Lineage::Nowhere | Lineage::Elsewhere => None,
+            Lineage::Elsewhere => None,
         }
     }
 
@@ -199,7 +172,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
         *self.by_labels.entry((&pod.namespace, &pod.labels, of_job)).or_insert_with(|| {
             let may_own = |place: &usize| {
                 let draft = self.fleets.drafts.get(*place);
-                !of_job || draft.is_some_and(|draft| draft.demand.fleet.kind == "ScaledJob")
+                !of_job || draft.is_some_and(|draft| draft.runs_jobs)
             };
             self.selectors.matching(&pod.namespace, &pod.labels).into_iter().filter(may_own).min()
         })

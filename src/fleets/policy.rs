@@ -1,9 +1,23 @@
 //! What a FleetAutoscaler's or FleetScaler's policy means for its fleet, now and later.
 
-use fleetnode_core::policy::{FleetState, Outcome, Rules};
+use fleetnode_core::policy::{FleetState, Outcome, Policy, Rules};
+use serde_json::Value;
 
-use super::Context;
-use super::fleets::Draft;
+use super::draft::{Context, Draft};
+use crate::kubernetes::json::{Compiled, parse_part};
+
+/// Every entry's schedule is looked into at every plan.
+const LONGEST_CHAIN: usize = 100;
+
+/// Checks the `spec.policy` of a FleetAutoscaler or a FleetScaler.
+pub(super) fn rules(written: &Value) -> Result<Compiled<Rules>, String> {
+    if written["chain"].as_array().is_some_and(|chain| chain.len() > LONGEST_CHAIN) {
+        return Err(format!("spec.policy.chain: has more than {LONGEST_CHAIN} entries"));
+    }
+    let policy: Policy = parse_part("spec.policy", written)?;
+    let rules = policy.compile().map_err(|invalid| invalid.under("spec.policy").to_string())?;
+    Ok(Compiled::new(written, rules))
+}
 
 /// Evaluates the policy without waiting for its controller's next tick.
 pub(super) fn apply(

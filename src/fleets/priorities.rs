@@ -6,11 +6,11 @@ use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
 
 use crate::kubernetes::Objects;
-use crate::kubernetes::slim::PRIORITY_EXPANDER;
+use crate::kubernetes::slim::{PRIORITY_EXPANDER, Priorities};
 
 /// The ConfigMap lives beside cluster-autoscaler, which is usually in `kube-system`.
 pub(super) fn rank(objects: &Objects, groups: &[Arc<Group>], cluster: &mut Cluster) {
-    let all = objects.priorities.sorted();
+    let all = objects.all::<Priorities>().sorted();
     let usual = all.iter().find(|found| &*found.namespace == "kube-system");
     let priorities = match (usual, &*all) {
         (Some(one), _) | (None, [one]) => one,

@@ -1,118 +1,126 @@
-//! Requests to the API server, each with a time limit, and the ways in which they fail.
+//! Calls to the API server, each with a time limit, and the one error that they end in.
 
 use std::error::Error;
 use std::time::Duration;
 
 use kube::Client;
+use kube::core::{ApiResource, GroupVersionKind};
+
+use super::slim::Target;
+
+const USUAL_LIMIT: Duration = Duration::from_secs(3);
+const DISCOVERY_LIMIT: Duration = Duration::from_secs(10);
 
 /// Why the API server gave no usable answer.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum ApiError {
-    #[error("the API server does not accept the credentials; renew them, or check the kubeconfig")]
+#[error("{message}")]
+pub(crate) struct ApiError {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
     Unauthorized,
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("the API server does not serve it")]
+    Forbidden,
     NotFound,
-    #[error("the API server has not answered for {}s", .0.as_secs())]
-    Silent(Duration),
-    #[error("{0}")]
-    Failed(String),
+    /// The object has changed since it was read, or exists already.
+    Conflict,
+    /// The request is malformed or too large.
+    Invalid,
+    /// A watch or a list can no longer go on from where it was.
+    Expired,
+    Timeout,
+    Other,
+}
+
+impl ApiError {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// Whether trying again may help. A missing permission or namespace needs the operator.
+    pub(crate) fn is_transient(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Forbidden | ErrorKind::NotFound | ErrorKind::Invalid)
+    }
+
+    pub(super) fn timeout(limit: Duration) -> Self {
+        let seconds = limit.as_secs();
+        Self::new(ErrorKind::Timeout, format!("the API server has not answered for {seconds}s"))
+    }
 }
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
+        use ErrorKind::*;
         match error {
             kube::Error::Api(status) => match status.code {
-                401 => Self::Unauthorized,
-                403 => Self::Forbidden(status.message),
-                404 => Self::NotFound,
-                code => Self::Failed(format!("status {code}: {}", status.message)),
+                401 => Self::new(
+                    Unauthorized,
+                    "the API server does not accept the credentials; renew them, or check the \
+                     kubeconfig",
+                ),
+                403 => Self::new(Forbidden, status.message),
+                404 => Self::new(NotFound, status.message),
+                409 => Self::new(Conflict, status.message),
+                410 => Self::new(Expired, status.message),
+                413 | 422 => Self::new(Invalid, status.message),
+                code => Self::new(Other, format!("status {code}: {}", status.message)),
             },
-            other => Self::failed(&other),
+            kube::Error::Discovery(cause) => Self::new(NotFound, cause.to_string()),
+            other => Self::new(Other, root_cause(&other)),
         }
     }
 }
 
-impl ApiError {
-    /// From the innermost cause; the layers around it add only their own names.
-    pub(super) fn failed(error: &(dyn Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| (*error).source()).last();
-        Self::Failed(innermost.unwrap_or(error).to_string())
-    }
+/// The innermost cause; the layers around it add only their own names.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.last().unwrap_or(error).to_string()
 }
 
-pub(super) type Request = http::Request<Vec<u8>>;
-
-/// A GET of `path`. Query parameters that have no value are left out.
-pub(super) fn request(path: &str, query: &[(&str, Option<&str>)]) -> Result<Request, ApiError> {
-    // Only its path and query are used.
-    let mut url = reqwest::Url::parse("k8s:/").map_err(|error| ApiError::failed(&error))?;
-    url.set_path(path);
-    url.query_pairs_mut().extend_pairs(query.iter().filter_map(|(key, v)| Some((key, (*v)?))));
-    let uri = format!("{}?{}", url.path(), url.query().unwrap_or_default());
-    http::Request::get(uri).body(Vec::new()).map_err(|error| ApiError::failed(&error))
-}
-
-pub(super) async fn within<T>(
+/// Waits for an answer, for a bounded time.
+pub(crate) async fn within<T>(
     limit: Duration,
-    answer: impl Future<Output = T>,
+    request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {
-    tokio::time::timeout(limit, answer).await.map_err(|_| ApiError::Silent(limit))
+    Ok(tokio::time::timeout(limit, request).await.map_err(|_| ApiError::timeout(limit))??)
 }
 
-pub(super) async fn fetch(
-    client: &Client,
-    request: Request,
+/// The same, with an error that says what was being done. `doing` reads like "read node a".
+pub(crate) async fn call_within<T>(
     limit: Duration,
-) -> Result<String, ApiError> {
-    Ok(within(limit, client.request_text(request)).await??)
+    doing: impl FnOnce() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    let answer = within(limit, request).await;
+    answer.map_err(|error| ApiError::new(error.kind, format!("cannot {}: {error}", doing())))
 }
 
-/// One page of a list, its objects still unread.
-#[derive(serde::Deserialize)]
-pub(super) struct Page<'a> {
-    #[serde(default)]
-    pub(super) metadata: Metadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a serde_json::value::RawValue>>,
+/// [`call_within`] the few seconds that a call about one object may take.
+pub(crate) async fn call<T>(
+    doing: impl FnOnce() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    call_within(USUAL_LIMIT, doing, request).await
 }
 
-impl<'a> Page<'a> {
-    pub(super) fn read(text: &'a str) -> Result<Self, ApiError> {
-        serde_json::from_str(text).map_err(not_understood)
-    }
-
-    pub(super) fn items(&self) -> impl Iterator<Item = &'a str> {
-        self.items.iter().flatten().map(|item| item.get())
-    }
-}
-
-/// The fields of `metadata` that the API server itself vouches for.
-#[derive(Default, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    namespace: String,
-    name: String,
-    pub(super) resource_version: String,
-    #[serde(rename = "continue")]
-    pub(super) next_page: String,
-}
-
-impl Metadata {
-    pub(super) fn of(object: &str) -> Result<Self, ApiError> {
-        #[derive(serde::Deserialize)]
-        struct Head {
-            metadata: Metadata,
-        }
-        serde_json::from_str(object).map(|head: Head| head.metadata).map_err(not_understood)
-    }
-
-    pub(super) fn key(&self) -> super::table::Key {
-        ((&*self.namespace).into(), (&*self.name).into())
+/// Turns "not found" into `None`.
+pub(crate) fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match answer {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 
-pub(super) fn not_understood(error: serde_json::Error) -> ApiError {
-    ApiError::Failed(format!("the answer is not that of a Kubernetes API server: {error}"))
+/// The resource of a target's kind, and whether it has `/scale`.
+pub(crate) async fn discover(
+    client: &Client,
+    target: &Target,
+) -> Result<(ApiResource, bool), ApiError> {
+    let version = target.api_version.rsplit('/').next().unwrap_or_default();
+    let kind = GroupVersionKind::gvk(&target.group, version, &target.kind);
+    let (resource, abilities) =
+        within(DISCOVERY_LIMIT, kube::discovery::pinned_kind(client, &kind)).await?;
+    Ok((resource, abilities.subresources.iter().any(|(sub, _)| sub.plural == "scale")))
 }

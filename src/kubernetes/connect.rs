@@ -11,7 +11,7 @@ use kube::{Client, Config};
 use tower::retry::Retry;
 use tower::{BoxError, ServiceExt};
 
-use super::api::{self, ApiError};
+use super::api::{self, ErrorKind};
 use super::kubeconfig;
 use crate::failure::Failure;
 
@@ -38,12 +38,14 @@ pub(crate) async fn connect(flags: &ClusterFlags) -> Result<Client, Failure> {
         Failure::Failed(format!("cannot use the credentials for the cluster at {url}: {error}"))
     })?;
     // Unlike `/version`, this path is closed to anonymous callers.
-    let probe = async { api::fetch(&client, api::request("/api", &[])?, FIRST_ANSWER).await };
+    let probe = api::within(FIRST_ANSWER, client.list_core_api_versions()).await;
     let cannot = |cause| format!("cannot reach the cluster at {url}: {cause}");
-    Err(match probe.await {
+    Err(match probe {
         Ok(_) => return Ok(retrying_reads(client)),
-        Err(error @ ApiError::Unauthorized) => Failure::Failed(cannot(error.to_string())),
-        Err(ApiError::Forbidden(cause)) => {
+        Err(error) if error.kind == ErrorKind::Unauthorized => {
+            Failure::Failed(cannot(error.to_string()))
+        }
+        Err(cause) if cause.kind == ErrorKind::Forbidden => {
             Failure::Failed(cannot(format!("{cause}; check the kubeconfig's user")))
         }
         Err(error) => Failure::Unavailable(cannot(format!(

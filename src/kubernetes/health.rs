@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::kinds::{KINDS, Kind, Origin};
+use super::kinds::{Kind, Origin};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Health {
@@ -20,31 +20,42 @@ pub(super) enum Health {
     Lost(String),
 }
 
-/// The health of each running watcher, by [`Kind::id`].
+/// The health of each running watcher and the origin of its kind, by [`Kind::id`].
 #[derive(Debug, Clone, Default)]
-pub(super) struct Report(pub(super) BTreeMap<String, Health>);
+pub(super) struct Report(pub(super) BTreeMap<String, (Origin, Health)>);
 
 impl Report {
     pub(super) fn is_loading(&self) -> bool {
-        self.0.values().any(|health| *health == Health::Loading)
+        self.0.values().any(|(_, health)| *health == Health::Loading)
     }
 
     pub(super) fn is_stale(&self) -> bool {
-        self.0.iter().any(|(id, health)| match health {
+        self.0.values().any(|(origin, health)| match health {
             // The kind of a new scaler's target had no part in earlier plans.
-            Health::Loading => KINDS.iter().any(|kind| kind.id() == *id),
+            Health::Loading => *origin != Origin::Target,
             Health::Lost(_) => true,
             Health::Refused { frozen, .. } => *frozen,
             Health::Live | Health::Absent => false,
         })
     }
 
-    /// Why a kind that no plan can do without is not read.
-    pub(super) fn fatal(&self) -> Option<String> {
-        let mut essential = KINDS.iter().filter(|kind| kind.origin == Origin::Essential);
-        essential.find_map(|kind| match self.0.get(&kind.id())? {
+    fn essential(&self) -> impl Iterator<Item = (&String, &Health)> {
+        let essential = self.0.iter().filter(|(_, (origin, _))| *origin == Origin::Essential);
+        essential.map(|(id, (_, health))| (id, health))
+    }
+
+    /// Why a kind that no plan can do without is refused.
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.essential().find_map(|(_, health)| match health {
             Health::Refused { problem, .. } => Some(problem.clone()),
-            Health::Lost(cause) => Some(format!("cannot list {}: {cause}", kind.resource())),
+            _ => None,
+        })
+    }
+
+    /// Why such a kind cannot be read for now.
+    pub(super) fn outage(&self) -> Option<String> {
+        self.essential().find_map(|(id, health)| match health {
+            Health::Lost(cause) => Some(format!("cannot list the objects of kind {id}: {cause}")),
             _ => None,
         })
     }
@@ -52,7 +63,7 @@ impl Report {
     /// A line for each refused kind, and one for each cause for which watches are lost.
     pub(super) fn problems(&self) -> Vec<String> {
         let (mut lines, mut lost) = (Vec::new(), BTreeMap::new());
-        for (id, health) in &self.0 {
+        for (id, (_, health)) in &self.0 {
             match health {
                 Health::Refused { problem, .. } => lines.push(problem.clone()),
                 Health::Lost(cause) => {
@@ -72,7 +83,7 @@ pub(crate) enum Crds {
     Loading,
     /// They cannot be listed, so any may be there.
     Unknown,
-    /// By name, such as `fleets.agones.dev`.
+    /// By name, such as `fleetscalers.fleetnode.dev`.
     Known(BTreeSet<String>),
 }
 

@@ -12,35 +12,41 @@ use serde_json::Value;
 
 /// Reads an object. As in Kubernetes, a field that is null is a field that is absent.
 pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
-    parse_exactly(json).or_else(|error| {
-        let mut value: Value = serde_json::from_str(json).map_err(|_| error)?;
-        tidy(&mut value);
-        parse_exactly(&value.to_string())
-    })
+    parse_value("", parse_without_nulls(json)?)
 }
 
 /// Reads the part of an object that is at `field`.
 pub(crate) fn parse_part<T: DeserializeOwned>(field: &str, part: &Value) -> Result<T, String> {
-    parse(&part.to_string()).map_err(|error| match error.strip_prefix(".: ") {
-        Some(cause) => format!("{field}: {cause}"),
-        None => format!("{field}.{error}"),
-    })
+    parse_value(field, part.clone())
 }
 
-fn parse_exactly<T: DeserializeOwned>(json: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(explain)
+/// As [`parse_part`], for a part that is not needed afterwards.
+pub(crate) fn parse_value<T: DeserializeOwned>(field: &str, mut part: Value) -> Result<T, String> {
+    tidy(&mut part);
+    serde_path_to_error::deserialize(part).map_err(|error| explain(field, &error))
 }
 
-/// Leaves out the position, which is one in JSON that the user never saw.
-fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> String {
-    let cause = error.inner().to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    let cause = cause.replace("expected u32", "expected a whole number of zero or more");
-    format!("{}: {cause}", error.path())
+/// Reads in one pass, for the kinds that run to 150,000 objects. No field of `T` may be null but
+/// an `Option` or a `Value`.
+pub(crate) fn parse_without_nulls<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    let mut text = serde_json::Deserializer::from_str(json);
+    serde_path_to_error::deserialize(&mut text).map_err(|error| explain("", &error))
+}
+
+fn explain(field: &str, error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    // The position is one in JSON that the user never saw.
+    let position = format!(" at line {} column {}", error.inner().line(), error.inner().column());
+    let (path, cause) = (error.path(), error.inner().to_string().replace(&position, ""));
+    match (field, path.iter().next()) {
+        ("", None) => cause,
+        ("", Some(_)) => format!("{path}: {cause}"),
+        (_, None) => format!("{field}: {cause}"),
+        (_, Some(_)) => format!("{field}.{path}: {cause}"),
+    }
 }
 
 /// Drops nulls, and makes integers of whole floats such as the `1e+06` that Helm writes.
-fn tidy(value: &mut Value) {
+pub(super) fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
@@ -56,6 +62,20 @@ fn tidy(value: &mut Value) {
             }
         }
         _ => {}
+    }
+}
+
+/// A number of replicas.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Count(pub(crate) u32);
+
+impl TryFrom<Value> for Count {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let count = value.as_u64().and_then(|count| count.try_into().ok()).map(Self);
+        count.ok_or_else(|| format!("{value} is not a whole number of zero or more"))
     }
 }
 
@@ -109,7 +129,7 @@ impl Visitor<'_> for Text {
 }
 
 /// A Kubernetes quantity, in both of the scales that resources use.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "Text")]
 pub(crate) struct Quantity {
     millis: i64,

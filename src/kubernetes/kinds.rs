@@ -1,34 +1,41 @@
-//! The kinds that fleetnode reads: where the API server has each, and where it is kept.
+//! A kind of object: where the API server has it, and where it is kept. Also the built-in kinds.
 
-use std::sync::LazyLock;
+use kube::api::ListParams;
+use serde_json::Value;
 
 use super::objects::Objects;
-use super::slim::{PRIORITY_EXPANDER, SCALED_JOB_LABEL, Target};
-use super::table::Shelf;
+use super::slim::{Crd, PRIORITY_EXPANDER, Priorities, Quota, Target};
+use super::table::{AnyTable, Slim};
 
-type Place = for<'a> fn(&'a mut Objects, &Kind) -> &'a mut dyn Shelf;
+pub(super) type Place = for<'a> fn(&'a mut Objects, &Kind) -> &'a mut dyn AnyTable;
 
-/// One kind of object.
+/// One kind of object, or those of its objects that a selector picks.
 #[derive(Debug, Clone)]
 pub(crate) struct Kind {
     /// Empty for the core group.
     pub(crate) group: String,
+    pub(super) version: String,
     pub(crate) name: String,
-    /// The versions to try, best first.
-    pub(super) versions: Vec<String>,
     /// Empty for a target's kind until discovery has named it.
-    pub(super) plural: String,
-    pub(super) origin: Origin,
-    pub(super) labels: Option<&'static str>,
+    pub(crate) plural: String,
+    pub(crate) origin: Origin,
+    /// A label that its objects must have.
+    pub(super) label: Option<&'static str>,
     pub(super) fields: Option<String>,
     /// A JSON pointer to the count, for a kind whose `/scale` is not `spec.replicas`.
     pub(super) replicas_at: Option<String>,
-    place: Place,
+    /// Whether its objects point at workloads, whose kinds may need watches of their own.
+    pub(super) has_targets: bool,
+    /// Whether each of its objects stands for one pod, and chooses that pod's host ports.
+    pub(super) wraps_pod: bool,
+    /// Adds to a manifest what the kind's controller would add to its pods.
+    pub(super) complete: fn(&mut Value),
+    pub(super) place: Place,
 }
 
 /// Where a kind comes from, which decides what it means to be without it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// No plan can be made without it.
     Essential,
     /// Part of Kubernetes.
@@ -41,88 +48,113 @@ pub(super) enum Origin {
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
 pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+const BY_NAME: &str = "metadata.name=";
 
-pub(super) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-    use Origin::{BuiltIn, Crd, Essential};
-    let kind = Kind::new;
+/// The kinds that bear on every fleet.
+pub(crate) fn built_in() -> Vec<Kind> {
+    use Origin::{BuiltIn, Essential};
     vec![
-        kind(BuiltIn, "apiextensions.k8s.io/v1", CRD, |all, _| &mut all.crds),
-        kind(Essential, "v1", "Node", |all, _| &mut all.nodes),
-        Kind {
-            fields: Some(UNFINISHED.to_owned()),
-            ..kind(Essential, "v1", "Pod", |all, _| &mut all.pods)
-        },
-        kind(Essential, "apps/v1", "DaemonSet", |all, _| &mut all.daemon_sets),
-        kind(BuiltIn, "apps/v1", "Deployment", Objects::workload_shelf),
-        kind(BuiltIn, "apps/v1", "ReplicaSet", Objects::workload_shelf),
-        kind(BuiltIn, "apps/v1", "StatefulSet", Objects::workload_shelf),
-        Kind {
-            labels: Some(SCALED_JOB_LABEL),
-            ..kind(BuiltIn, "batch/v1", "Job", |all, _| &mut all.jobs)
-        },
-        Kind {
-            versions: vec!["v2".to_owned(), "v2beta2".to_owned()],
-            ..kind(BuiltIn, "autoscaling/v2", "HorizontalPodAutoscaler", |all, _| &mut all.hpas)
-        },
-        Kind {
-            fields: Some(format!("metadata.name={PRIORITY_EXPANDER}")),
-            ..kind(BuiltIn, "v1", "ConfigMap", |all, _| &mut all.priorities)
-        },
-        kind(Crd, "agones.dev/v1", "Fleet", |all, _| &mut all.fleets),
-        kind(Crd, "agones.dev/v1", "GameServerSet", |all, _| &mut all.game_server_sets),
-        kind(Crd, "agones.dev/v1", "GameServer", |all, _| &mut all.game_servers),
-        kind(Crd, "autoscaling.agones.dev/v1", "FleetAutoscaler", |all, _| {
-            &mut all.fleet_autoscalers
-        }),
-        kind(Crd, "keda.sh/v1alpha1", "ScaledObject", |all, _| &mut all.scaled_objects),
-        kind(Crd, "keda.sh/v1alpha1", "ScaledJob", |all, _| &mut all.scaled_jobs),
-        Kind {
-            plural: "canaries".to_owned(),
-            ..kind(Crd, "flagger.app/v1beta1", "Canary", |all, _| &mut all.canaries)
-        },
-        kind(Crd, "fleetnode.dev/v1alpha1", "FleetScaler", |all, _| &mut all.fleet_scalers),
+        Kind::of::<Crd>(BuiltIn, "apiextensions.k8s.io/v1", CRD),
+        Kind::new(Essential, "v1", "Node", |all, _| &mut all.nodes),
+        Kind::pods(),
+        Kind::daemon_sets(),
+        Kind::of::<Priorities>(BuiltIn, "v1", "ConfigMap").named(PRIORITY_EXPANDER),
+        Kind::of::<Quota>(BuiltIn, "v1", "ResourceQuota"),
     ]
-});
+}
 
 impl Kind {
     fn new(origin: Origin, api_version: &str, name: &str, place: Place) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let singular = name.to_lowercase();
         Self {
             group: group.to_owned(),
+            version: version.to_owned(),
             name: name.to_owned(),
-            versions: vec![version.to_owned()],
-            plural: format!("{}s", name.to_lowercase()),
+            plural: match singular.strip_suffix('y') {
+                Some(stem) => format!("{stem}ies"),
+                None if singular.ends_with('s') => format!("{singular}es"),
+                None => format!("{singular}s"),
+            },
             origin,
-            labels: None,
+            label: None,
             fields: None,
             replicas_at: None,
+            has_targets: false,
+            wraps_pod: false,
+            complete: |_| {},
             place,
         }
     }
 
-    /// One of the kinds that are always read.
-    pub(crate) fn known(group: &str, name: &str) -> Option<&'static Self> {
-        KINDS.iter().find(|kind| kind.name == name && kind.group == group)
+    /// A kind whose objects are found with [`Objects::all`].
+    pub(crate) fn of<T: Slim>(origin: Origin, api_version: &str, name: &str) -> Self {
+        let kind = Self::new(origin, api_version, name, |all, _| all.table::<T>());
+        Self { has_targets: T::SCALES.is_some(), ..kind }
     }
 
-    /// The kind that is always read and has this name, in any group and any case.
-    pub(crate) fn resembling(name: &str) -> Option<&'static Self> {
-        KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))
+    /// A kind of the `apps` group whose objects are found with [`Objects::workload`].
+    pub(crate) fn workload(name: &str) -> Self {
+        Self::new(Origin::BuiltIn, "apps/v1", name, Objects::workload_table)
     }
 
     /// The kind of a scaler's target, such as an Argo Rollout.
     pub(crate) fn of_target(target: &Target) -> Self {
         let kind =
-            Self::new(Origin::Target, &target.api_version, &target.kind, Objects::workload_shelf);
+            Self::new(Origin::Target, &target.api_version, &target.kind, Objects::workload_table);
         Self { plural: String::new(), ..kind }
     }
 
-    /// What tells it from every other kind: `Fleet.agones.dev`.
-    pub(super) fn id(&self) -> String {
-        self.qualified(&self.name)
+    pub(super) fn pods() -> Self {
+        let kind = Self::new(Origin::Essential, "v1", "Pod", |all, _| &mut all.pods);
+        Self { fields: Some(UNFINISHED.to_owned()), ..kind }
     }
 
-    /// Its name in RBAC rules and CRDs: `fleets.agones.dev`.
+    pub(super) fn daemon_sets() -> Self {
+        Self::new(Origin::Essential, "apps/v1", "DaemonSet", |all, _| &mut all.daemon_sets)
+    }
+
+    /// Only the objects of this name.
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self { fields: Some(format!("{BY_NAME}{name}")), ..self }
+    }
+
+    /// Only the objects that have this label.
+    pub(crate) fn labelled(self, key: &'static str) -> Self {
+        Self { label: Some(key), ..self }
+    }
+
+    pub(crate) fn wrapping_pods(self) -> Self {
+        Self { wraps_pod: true, ..self }
+    }
+
+    pub(crate) fn completed_by(self, complete: fn(&mut Value)) -> Self {
+        Self { complete, ..self }
+    }
+
+    pub(crate) fn is(&self, group: &str, name: &str) -> bool {
+        self.name == name && self.group == group
+    }
+
+    /// The one name that its objects have, if it is limited to one.
+    pub(crate) fn only_name(&self) -> Option<&str> {
+        self.fields.as_deref()?.strip_prefix(BY_NAME)
+    }
+
+    /// Whether a watch of this kind would show the object.
+    pub(crate) fn selects(&self, object: &Value) -> bool {
+        let metadata = &object["metadata"];
+        self.only_name().is_none_or(|name| metadata["name"] == name)
+            && self.label.is_none_or(|key| !metadata["labels"][key].is_null())
+    }
+
+    /// What tells it from every other kind: `Deployment.apps`.
+    pub(super) fn id(&self) -> String {
+        let kind = self.qualified(&self.name);
+        self.only_name().map_or_else(|| kind.clone(), |name| format!("{kind} {name}"))
+    }
+
+    /// Its name in RBAC rules and CRDs: `deployments.apps`.
     pub(super) fn resource(&self) -> String {
         self.qualified(if self.plural.is_empty() { &self.name } else { &self.plural })
     }
@@ -131,20 +163,23 @@ impl Kind {
         if self.group.is_empty() { name.to_owned() } else { format!("{name}.{}", self.group) }
     }
 
-    /// The path of its API group at this version.
-    pub(super) fn api_path(&self, version: &str) -> String {
-        match &*self.group {
-            "" => format!("/api/{version}"),
-            group => format!("/apis/{group}/{version}"),
-        }
+    pub(super) fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
     }
 
-    /// Whether its objects point at workloads, whose kinds may need watches of their own.
-    pub(super) fn has_targets(&self) -> bool {
-        matches!(&*self.name, "HorizontalPodAutoscaler" | "ScaledObject" | "FleetScaler")
+    /// Makes the requests for its objects, in one namespace or in all.
+    pub(super) fn requests(&self, namespace: Option<&str>) -> kube::core::Request {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        kube::core::Request::new(format!("/{root}/{}{scope}/{}", self.api_version(), self.plural))
     }
 
-    pub(super) fn shelf<'a>(&self, objects: &'a mut Objects) -> &'a mut dyn Shelf {
+    pub(super) fn list_params(&self) -> ListParams {
+        let (label_selector, field_selector) = (self.label.map(Into::into), self.fields.clone());
+        ListParams { label_selector, field_selector, ..ListParams::default() }
+    }
+
+    pub(super) fn table<'a>(&self, objects: &'a mut Objects) -> &'a mut dyn AnyTable {
         (self.place)(objects, self)
     }
 }

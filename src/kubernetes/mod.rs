@@ -1,32 +1,32 @@
 //! The cluster's objects, kept slim in memory and in step with the API server.
 
-mod api;
-mod busy;
+pub(crate) mod api;
+mod cache;
 mod connect;
 mod health;
 mod intern;
-mod json;
+pub(crate) mod json;
 mod kinds;
 mod kubeconfig;
 mod labels;
 pub(crate) mod leader;
+mod list;
+mod lookup;
 pub(crate) mod manifests;
 mod objects;
 mod revisions;
-mod servers;
 pub(crate) mod slim;
 pub(crate) mod store;
 mod table;
 mod watcher;
-mod watches;
 
+pub(crate) use cache::Cache;
 pub(crate) use connect::{ClusterFlags, connect};
 pub(crate) use intern::{Name, pod_shape};
 pub(crate) use json::Share;
-pub(crate) use kinds::Kind;
-pub(crate) use labels::{LabelSet, Selector, SelectorIndex};
+pub(crate) use kinds::{Kind, Origin, built_in};
+pub(crate) use labels::{Fingerprints, LabelSet, Selector, SelectorIndex};
+pub(crate) use lookup::Lookup;
 pub(crate) use objects::{Objects, title};
-pub(crate) use revisions::Revisions;
-pub(crate) use servers::Servers;
-pub(crate) use table::Key;
-pub(crate) use watches::Watches;
+pub(crate) use revisions::{Outdated, Revisions, outdated};
+pub(crate) use table::{Key, Scales, Slim};

@@ -1,4 +1,4 @@
-//! Which ReplicaSets and GameServerSets are of an older template than their owner's.
+//! Which pods and ReplicaSets are of an older template than their owner's.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -8,15 +8,14 @@ use rustc_hash::FxHashMap;
 
 use super::intern::Name;
 use super::objects::Objects;
-use super::slim::{GameServer, Pod, Target, Workload};
+use super::slim::{Pod, Target, Workload};
 
 /// Whether each set, by namespace and name, is outdated.
-type Outdated<'a> = FxHashMap<(&'a Name, &'a Name), bool>;
+pub(crate) type Outdated<'a> = FxHashMap<(&'a Name, &'a Name), bool>;
 
 pub(crate) struct Revisions<'a> {
     objects: &'a Objects,
     replica_sets: Outdated<'a>,
-    server_sets: Outdated<'a>,
 }
 
 impl<'a> Revisions<'a> {
@@ -40,29 +39,11 @@ impl<'a> Revisions<'a> {
             let rank = fits.then_some((set.revision, set.meta.created));
             Some(((namespace, reference), &set.meta.name, rank))
         });
-        let server_sets = objects.game_server_sets.iter().filter_map(|set| {
-            let namespace = &set.meta.namespace;
-            let fleet = objects.fleets.get(namespace, set.fleet.as_ref()?)?;
-            // Agones respells a template as it copies it, so a digest that differs proves nothing.
-            let same = set.template.digest == fleet.template.digest;
-            let edited = from_files && set.template.images != fleet.template.images;
-            let fits = Arc::ptr_eq(&set.template.shape, &fleet.template.shape) && !edited;
-            let rank = fits.then_some((u64::from(same), set.meta.created));
-            Some(((namespace, &fleet.meta.name), &set.meta.name, rank))
-        });
-        Self {
-            objects,
-            replica_sets: outdated(replica_sets.collect()),
-            server_sets: outdated(server_sets.collect()),
-        }
+        Self { objects, replica_sets: outdated(replica_sets.collect()) }
     }
 
     /// Whether a rollout will replace this pod.
     pub(crate) fn is_outdated(&self, pod: &Pod) -> bool {
-        if pod.game_server {
-            let server = self.objects.game_servers.get(&pod.namespace, &pod.name);
-            return server.is_some_and(|server| self.is_outdated_server(server));
-        }
         let Some(owner) = &pod.owner else { return false };
         if &*owner.kind == "ReplicaSet" {
             return self.replica_sets.get(&(&pod.namespace, &owner.name)) == Some(&true);
@@ -71,20 +52,6 @@ impl<'a> Revisions<'a> {
             // OpenKruise's workloads leave their own name out of the label.
             pod.labels.get("controller-revision-hash").is_some_and(|own| !current.ends_with(own))
         })
-    }
-
-    pub(crate) fn is_outdated_server(&self, server: &GameServer) -> bool {
-        let namespace = &server.namespace;
-        let of_set = server.set.as_ref().and_then(|set| self.is_outdated_set(namespace, set));
-        of_set.unwrap_or_else(|| {
-            let fleet =
-                server.fleet.as_ref().and_then(|name| self.objects.fleets.get(namespace, name));
-            fleet.is_some_and(|fleet| !Arc::ptr_eq(&fleet.template.shape, &server.shape))
-        })
-    }
-
-    pub(crate) fn is_outdated_set(&self, namespace: &Name, set: &Name) -> Option<bool> {
-        self.server_sets.get(&(namespace, set)).copied()
     }
 
     fn update_revision(&self, namespace: &Name, owner: &Target) -> Option<&Name> {
@@ -100,7 +67,7 @@ fn alike(owner: &PodShape, set: Option<&Arc<PodShape>>) -> bool {
 type Rank = Option<(u64, jiff::Timestamp)>;
 
 /// Of each owner's sets, the one of the highest rank is current. One with no rank cannot be.
-fn outdated<'a, Owner: Copy + Eq + Hash>(
+pub(crate) fn outdated<'a, Owner: Copy + Eq + Hash>(
     sets: Vec<((&'a Name, Owner), &'a Name, Rank)>,
 ) -> Outdated<'a> {
     let mut best = FxHashMap::default();

@@ -3,19 +3,32 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::Value;
 
 use super::intern::Name;
+use super::kinds::Kind;
+use super::slim::{Settings, Target};
+
+/// Gives a scaler's target, and the scaler's own `fleetnode.dev/` annotations.
+pub(crate) type Scales<T> = Option<fn(&T) -> (&Target, &Settings)>;
 
 /// What fleetnode keeps of one kind of object.
 pub(crate) trait Slim: PartialEq + Sized + Send + Sync + 'static {
+    /// Set for a kind that scales other objects.
+    const SCALES: Scales<Self> = None;
+
     /// Reads an object. A fault that leaves the rest of it usable goes into `faults`.
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String>;
 
     /// A cautious stand-in for an unreadable object. Without one, its last version stays.
     fn salvage(_object: &Value, _last: Option<&Self>) -> Option<Self> {
         None
+    }
+
+    /// Adds what the object alone does not tell, from its last version or the kinds that are read.
+    fn in_context(self, _last: Option<&Self>, _kinds: &[Kind]) -> Self {
+        self
     }
 
     /// Whether no plan could tell the two apart.
@@ -36,6 +49,8 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
+    pub(super) const EMPTY: Self = Self(FxHashMap::with_hasher(FxBuildHasher));
+
     pub(crate) fn get(&self, namespace: &Name, name: &Name) -> Option<&Arc<T>> {
         self.0.get(namespace)?.get(name)
     }
@@ -67,45 +82,51 @@ impl<T> Table<T> {
 }
 
 /// A [`Table`] of any kind, so that one watcher serves them all.
-pub(crate) trait Shelf: Any + Send + Sync {
+pub(crate) trait AnyTable: Any + Send + Sync {
     /// Stores an object, here or in `staged`, and says whether that could change a plan.
     fn put(
         &mut self,
         key: &Key,
         json: &str,
+        kinds: &[Kind],
         faults: &mut Vec<String>,
-        staged: Option<&mut dyn Shelf>,
+        staged: Option<&mut dyn AnyTable>,
     ) -> bool;
 
     fn remove(&mut self, key: &Key) -> bool;
 
     fn is_empty(&self) -> bool;
 
-    /// An empty shelf of the same kind.
-    fn blank(&self) -> Box<dyn Shelf>;
+    /// What each of its objects scales, with the namespace.
+    fn targets(&self) -> Vec<(&Name, &Target, &Settings)>;
 
-    /// Trades contents with a shelf that [`blank`](Self::blank) made.
-    fn swap(&mut self, other: &mut dyn Shelf);
+    /// An empty table of the same kind.
+    fn blank(&self) -> Box<dyn AnyTable>;
+
+    /// Trades contents with a table that [`blank`](Self::blank) made.
+    fn swap(&mut self, other: &mut dyn AnyTable);
 }
 
 impl<T: Slim> Table<T> {
-    fn of(shelf: &mut dyn Shelf) -> Option<&mut Self> {
-        (shelf as &mut dyn Any).downcast_mut()
+    fn of(table: &mut dyn AnyTable) -> Option<&mut Self> {
+        (table as &mut dyn Any).downcast_mut()
     }
 }
 
-impl<T: Slim> Shelf for Table<T> {
+impl<T: Slim> AnyTable for Table<T> {
     fn put(
         &mut self,
         (namespace, name): &Key,
         json: &str,
+        kinds: &[Kind],
         faults: &mut Vec<String>,
-        staged: Option<&mut dyn Shelf>,
+        staged: Option<&mut dyn AnyTable>,
     ) -> bool {
         let last = self.get(namespace, name).cloned();
         let read = T::read(json, faults).map_err(|fault| faults.push(fault)).ok().or_else(|| {
             T::salvage(&serde_json::from_str(json).unwrap_or_default(), last.as_deref())
         });
+        let read = read.map(|new| new.in_context(last.as_deref(), kinds));
         let (object, changed) = match (read, last) {
             (Some(new), Some(last)) if new != *last => {
                 let changed = !new.plans_alike(&last);
@@ -133,11 +154,20 @@ impl<T: Slim> Shelf for Table<T> {
         self.0.is_empty()
     }
 
-    fn blank(&self) -> Box<dyn Shelf> {
+    fn targets(&self) -> Vec<(&Name, &Target, &Settings)> {
+        let Some(scales) = T::SCALES else { return Vec::new() };
+        let each = self.0.iter().flat_map(|(namespace, objects)| {
+            let targets = objects.values().map(move |object| scales(object));
+            targets.map(move |(target, settings)| (namespace, target, settings))
+        });
+        each.collect()
+    }
+
+    fn blank(&self) -> Box<dyn AnyTable> {
         Box::new(Self::default())
     }
 
-    fn swap(&mut self, other: &mut dyn Shelf) {
+    fn swap(&mut self, other: &mut dyn AnyTable) {
         if let Some(other) = Self::of(other) {
             std::mem::swap(self, other);
         }

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::AsyncBufReadExt;
+use futures::{AsyncBufReadExt, TryFutureExt};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Api, ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::api::{self, ApiError, Metadata, Page, Request};
+use super::api::{self, ApiError, ErrorKind};
+use super::cache::Shared;
 use super::health::{Crds, Health};
 use super::kinds::{CRD, Kind, Origin};
-use super::watches::Shared;
+use super::list::{self, Metadata, Page};
+use super::slim::Target;
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: u32 = 500;
 const PAGE_LIMIT: Duration = Duration::from_secs(65);
 /// How long the API server may take to start a watch, or to end it after its time.
 const GRACE: Duration = Duration::from_secs(10);
@@ -31,8 +35,8 @@ const PATIENCE: u32 = 3;
 pub(super) struct Watcher {
     shared: Arc<Shared>,
     kind: Kind,
-    /// The path of the list that last worked.
-    path: String,
+    /// Whether a list has ever worked.
+    listed: bool,
     /// Where to resume the watch; `None` calls for a list.
     version: Option<String>,
     failures: u32,
@@ -48,7 +52,7 @@ struct Event<'a> {
 
 impl Watcher {
     pub(super) fn new(shared: Arc<Shared>, kind: Kind) -> Self {
-        Self { shared, kind, path: String::new(), version: None, failures: 0 }
+        Self { shared, kind, listed: false, version: None, failures: 0 }
     }
 
     /// Runs until no scaler points at the kind any more; for most kinds, for ever.
@@ -66,7 +70,7 @@ impl Watcher {
                         Err(error) => self.failed(&error, installed),
                     },
                     // This watch's connection is probably as dead as the other's.
-                    () = shared.hung.notified() => self.failed(&ApiError::Silent(GRACE), installed),
+                    () = shared.hung.notified() => self.failed(&ApiError::timeout(GRACE), installed),
                 },
             };
             let by_crd = matches!(self.kind.origin, Origin::Crd | Origin::Target);
@@ -98,17 +102,17 @@ impl Watcher {
     /// Records a failure, and says how long to pause.
     fn failed(&mut self, error: &ApiError, installed: Option<bool>) -> Duration {
         let optional = matches!(self.kind.origin, Origin::Crd | Origin::Target);
-        if *error == ApiError::NotFound && optional && installed != Some(true) {
+        if error.kind == ErrorKind::NotFound && optional && installed != Some(true) {
             return self.absent();
         }
         self.failures = self.failures.saturating_add(1);
-        let refused = matches!(error, ApiError::Forbidden(_) | ApiError::NotFound);
+        let refused = !error.is_transient();
         if refused {
             self.version = None;
         }
         // A new CRD is not served at once, and one failed request is no outage.
-        let certain = matches!(error, ApiError::Forbidden(_) | ApiError::Silent(_));
-        if certain || self.failures >= PATIENCE || !self.path.is_empty() {
+        let certain = matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Timeout);
+        if certain || self.failures >= PATIENCE || self.listed {
             self.shared.set_health(&self.kind, self.diagnose(error));
         }
         let longest = if refused { LONGEST_PAUSE.1 } else { LONGEST_PAUSE.0 };
@@ -118,96 +122,54 @@ impl Watcher {
 
     fn diagnose(&self, error: &ApiError) -> Health {
         let resource = self.kind.resource();
-        let problem = match (error, self.kind.origin) {
-            (ApiError::Forbidden(cause), _) => {
-                format!("{cause}; grant get, list and watch on {resource}")
+        let problem = match (error.kind, self.kind.origin) {
+            (ErrorKind::Forbidden, _) => {
+                format!("{error}; grant get, list and watch on {resource}")
             }
-            (ApiError::NotFound, Origin::Target) => {
+            (ErrorKind::NotFound, Origin::Target) => {
                 format!("a scaler points at {resource}, which is not served with /scale")
             }
             // Anyone can point a scaler at a broken kind, which must not freeze every group.
-            (ApiError::NotFound, _) | (_, Origin::Target) => {
+            (ErrorKind::NotFound, _) | (_, Origin::Target) => {
                 format!("cannot list {resource}: {error}")
             }
             _ => return Health::Lost(error.to_string()),
         };
         let frozen = self.kind.origin == Origin::Essential
-            || !self.kind.shelf(&mut self.shared.write()).is_empty();
+            || !self.kind.table(&mut self.shared.write()).is_empty();
         Health::Refused { problem, frozen }
     }
 
     /// Finds the resource of a target's kind, and where its `/scale` keeps the count.
     async fn discover(&mut self) -> Result<(), ApiError> {
-        let version = self.kind.versions.first().ok_or(ApiError::NotFound)?;
-        let served = self.get(&self.kind.api_path(version)).await?;
-        let resources = || served["resources"].as_array().into_iter().flatten();
-        let scales = |name: &&str| resources().any(|sub| sub["name"] == format!("{name}/scale"));
-        let plural = resources()
-            .filter(|resource| resource["kind"] == *self.kind.name)
-            .find_map(|resource| resource["name"].as_str().filter(scales))
-            .ok_or(ApiError::NotFound)?;
-
-        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        let crd = match self.get(&format!("{crds}/{plural}.{}", self.kind.group)).await {
-            Err(ApiError::NotFound | ApiError::Forbidden(_)) => Value::Null,
-            crd => crd?,
+        let (client, kind) = (&self.shared.client, &mut self.kind);
+        let target = Target::new(&kind.api_version(), &kind.name, "");
+        let (resource, true) = api::discover(client, &target).await? else {
+            return Err(ApiError::new(ErrorKind::NotFound, "it has no /scale"));
         };
-        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-        self.kind.replicas_at = versions
-            .find(|served| served["name"] == **version)
-            .and_then(|served| served["subresources"]["scale"]["specReplicasPath"].as_str())
-            .filter(|path| *path != ".spec.replicas")
+        let crds = Api::<CustomResourceDefinition>::all(client.clone());
+        let name = format!("{}.{}", resource.plural, kind.group);
+        let crd = match api::within(GRACE, crds.get(&name)).await {
+            Err(error) if !error.is_transient() => None,
+            crd => Some(crd?),
+        };
+        let mut versions = crd.into_iter().flat_map(|crd| crd.spec.versions);
+        kind.replicas_at = versions
+            .find(|served| served.name == kind.version)
+            .and_then(|served| Some(served.subresources?.scale?.spec_replicas_path))
+            .filter(|path| path != ".spec.replicas")
             .map(|path| path.replace('.', "/"));
-        self.kind.plural = plural.to_owned();
+        kind.plural = resource.plural;
         Ok(())
     }
 
-    async fn get(&self, path: &str) -> Result<Value, ApiError> {
-        let text = api::fetch(&self.shared.client, api::request(path, &[])?, GRACE).await?;
-        serde_json::from_str(&text).map_err(api::not_understood)
-    }
-
-    fn request(
-        &self,
-        path: &str,
-        query: &[(&str, Option<&str>)],
-        metadata_only: &'static str,
-    ) -> Result<Request, ApiError> {
-        let selectors =
-            [("labelSelector", self.kind.labels), ("fieldSelector", self.kind.fields.as_deref())];
-        let mut request = api::request(path, &[query, &selectors].concat())?;
-        // A CRD's schema runs to megabytes, and only its name matters.
-        if self.kind.name == CRD {
-            let accept = http::HeaderValue::from_static(metadata_only);
-            request.headers_mut().insert(http::header::ACCEPT, accept);
-        }
-        Ok(request)
-    }
-
-    async fn list(&mut self) -> Result<(), ApiError> {
-        for version in self.kind.versions.clone() {
-            let path = format!("{}/{}", self.kind.api_path(&version), self.kind.plural);
-            match self.list_at(&path).await {
-                Err(ApiError::NotFound) => continue,
-                listed => self.version = Some(listed?),
-            }
-            self.path = path;
-            self.shared.changed(&self.kind);
-            self.shared.set_health(&self.kind, Health::Live);
-            return Ok(());
-        }
-        Err(ApiError::NotFound)
-    }
-
     /// Reads every page and only then swaps them in, so that no plan sees half a list.
-    async fn list_at(&self, path: &str) -> Result<String, ApiError> {
-        const ACCEPT: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+    async fn list(&mut self) -> Result<(), ApiError> {
         let mut staged = self.shared.write().begin_list(&self.kind);
-        let mut next_page = None;
-        loop {
-            let query = [("limit", Some(PAGE_SIZE)), ("continue", next_page.as_deref())];
-            let request = self.request(path, &query, ACCEPT)?;
-            let text = api::fetch(&self.shared.client, request, PAGE_LIMIT).await?;
+        let mut params = self.kind.list_params().limit(PAGE_SIZE);
+        let version = loop {
+            let text =
+                list::fetch(&self.shared.client, &self.kind, None, &params, PAGE_LIMIT).await?;
             let page = Page::read(&text)?;
             for item in page.items() {
                 let key = Metadata::of(item)?.key();
@@ -215,40 +177,38 @@ impl Watcher {
                 tokio::task::consume_budget().await;
             }
             if page.metadata.next_page.is_empty() {
-                self.shared.write().end_list(&self.kind, &mut staged);
-                return Ok(page.metadata.resource_version);
+                break page.metadata.resource_version;
             }
-            next_page = Some(page.metadata.next_page);
-        }
+            params.continue_token = Some(page.metadata.next_page);
+        };
+        self.shared.write().end_list(&self.kind, &mut staged);
+        (self.version, self.listed) = (Some(version), true);
+        self.shared.changed(&self.kind);
+        self.shared.set_health(&self.kind, Health::Live);
+        Ok(())
     }
 
     /// Applies events until the server ends the watch.
     async fn watch(&mut self, version: &str) -> Result<(), ApiError> {
-        const ACCEPT: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
         let span = if self.kind.name == "DaemonSet" { PULSE_SPAN } else { WATCH_SPAN };
-        let seconds = span.as_secs().to_string();
-        let query = [
-            ("watch", Some("true")),
-            ("allowWatchBookmarks", Some("true")),
-            ("timeoutSeconds", Some(&*seconds)),
-            ("resourceVersion", Some(version)),
-        ];
-        let request = self.request(&self.path, &query, ACCEPT)?;
+        let ListParams { label_selector, field_selector, .. } = self.kind.list_params();
+        let timeout = span.as_secs().try_into().ok();
+        let params = WatchParams { label_selector, field_selector, timeout, ..Default::default() };
+        let request = match &*self.kind.name {
+            CRD => self.kind.requests(None).watch_metadata(&params, version),
+            _ => self.kind.requests(None).watch(&params, version),
+        };
+        let request = request.map_err(kube::Error::BuildRequest)?;
         let shared = Arc::clone(&self.shared);
         let started = Instant::now();
-        let stream = match api::within(GRACE, shared.client.request_stream(request)).await {
-            Ok(Err(kube::Error::Api(status))) if status.code == 410 => {
-                return Err(self.expire(&status.message));
-            }
-            opened => opened.inspect_err(|_| self.suspect_all())??,
-        };
-        let mut stream = std::pin::pin!(stream);
+        let stream = api::within(GRACE, shared.client.request_stream(request)).await;
+        let mut stream = std::pin::pin!(stream.inspect_err(|error| self.interrupted(error))?);
         shared.set_health(&self.kind, Health::Live);
         loop {
             let mut line = String::new();
-            let read = api::within(span + GRACE, stream.read_line(&mut line)).await;
-            let read = read.inspect_err(|_| self.suspect_all())?;
-            if read.map_err(|error| ApiError::failed(&error))? == 0 {
+            let read = stream.read_line(&mut line).map_err(kube::Error::ReadEvents);
+            let read = api::within(span + GRACE, read).await;
+            if read.inspect_err(|error| self.interrupted(error))? == 0 {
                 break;
             }
             self.apply(&line)?;
@@ -256,27 +216,31 @@ impl Watcher {
             tokio::task::consume_budget().await;
         }
         if started.elapsed() < Duration::from_secs(1) {
-            return Err(ApiError::Failed("the API server ended the watch at once".to_owned()));
+            return Err(ApiError::new(ErrorKind::Other, "the API server ended the watch at once"));
         }
         self.failures = 0;
         Ok(())
     }
 
-    fn suspect_all(&self) {
-        if self.failures == 0 && self.kind.origin == Origin::Essential {
-            self.shared.hung.notify_waiters();
+    fn interrupted(&mut self, error: &ApiError) {
+        match error.kind {
+            ErrorKind::Expired => self.version = None,
+            ErrorKind::Timeout if self.failures == 0 && self.kind.origin == Origin::Essential => {
+                self.shared.hung.notify_waiters();
+            }
+            _ => {}
         }
     }
 
     /// Gives up the place in the stream of changes, so that the next step is a list.
     fn expire(&mut self, cause: &str) -> ApiError {
         self.version = None;
-        ApiError::Failed(cause.to_owned())
+        ApiError::new(ErrorKind::Expired, cause)
     }
 
     fn apply(&mut self, line: &str) -> Result<(), ApiError> {
         let event: Event<'_> = serde_json::from_str(line)
-            .map_err(|error| self.expire(&api::not_understood(error).to_string()))?;
+            .map_err(|error| self.expire(&list::not_understood(error).to_string()))?;
         let object = event.object.get();
         if event.what == "ERROR" {
             let status: Value = serde_json::from_str(object).unwrap_or_default();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::check::{Mode, check, read};
 use super::rivals::Claim;
-use crate::kubernetes::Watches;
+use crate::fleets::Watches;
 
 /// `POST /mutate` and `POST /validate`.
 pub(crate) fn admission(watches: Watches) -> Router {

@@ -13,8 +13,9 @@ use super::record::{Record, Severity};
 use super::resource::{Overflow, TextMap};
 use super::rivals::is_fleet;
 use super::workload::Workload;
-use crate::kubernetes::slim::{Pod, ServerState};
-use crate::kubernetes::{LabelSet, Objects, Revisions, Servers};
+use crate::fleets::agones::{self, Fleet, ServerState, Servers};
+use crate::kubernetes::slim::Pod;
+use crate::kubernetes::{LabelSet, Objects, Revisions};
 
 /// An allocated pod or game server.
 struct Candidate {
@@ -123,15 +124,15 @@ impl<'a> Workload<'a> {
         objects: &Objects,
         overflow: &Overflow,
     ) -> (Vec<Candidate>, DeletionOrder) {
-        let Some(fleet) = objects.fleets.find(self.namespace, &self.target.name) else {
+        let Some(fleet) = objects.all::<Fleet>().find(self.namespace, &self.target.name) else {
             return Default::default();
         };
-        let (servers, revisions) = (Servers::new(objects), Revisions::new(objects));
+        let (servers, revisions) = (Servers::new(objects), agones::Revisions::new(objects, false));
         let allocated =
             servers.of(fleet).iter().filter(|server| server.state == ServerState::Allocated);
         let candidates = allocated.map(|server| Candidate {
             server: servers.server(server),
-            outdated: revisions.is_outdated_server(server),
+            outdated: revisions.is_outdated(server),
             marked: overflow.is_on(&server.labels, |key, value| server.annotations.has(key, value)),
         });
         (candidates.collect(), fleet.order.clone())

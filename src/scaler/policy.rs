@@ -15,7 +15,7 @@ use super::rivals::is_fleet;
 use super::wasm::Module;
 use super::webhook::{REPLY_LIMIT, answer, question};
 use super::workload::{Workload, count, tally};
-use crate::kubernetes::Servers;
+use crate::fleets::agones::{Fleet, Servers};
 
 /// The webhook clients and the modules of one generation, by entry.
 #[derive(Default)]
@@ -106,8 +106,10 @@ fn state(rules: &Rules, workload: &Workload<'_>) -> Result<FleetState, Problem> 
     let objects = workload.context.watches.read();
     let unseen =
         || Reason::ApiError.because(format!("the watches have not read {}", workload.title()));
-    let fleet =
-        objects.fleets.find(workload.namespace, &workload.target.name).ok_or_else(unseen)?;
+    let fleet = objects
+        .all::<Fleet>()
+        .find(workload.namespace, &workload.target.name)
+        .ok_or_else(unseen)?;
     let mut state = Servers::new(&objects).state(fleet, rules.reads_servers());
     // With no servers a missing sum is zero. With some it is unknown, and the policy must fail.
     if state.replicas > 0 {

@@ -5,8 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::resource::KIND;
+pub(super) use crate::fleets::agones::is_fleet;
+use crate::fleets::agones::{Fleet, FleetAutoscaler};
+use crate::fleets::flagger::Canary;
+use crate::fleets::fleet_scaler::FleetScaler;
+use crate::fleets::hpa::Hpa;
+use crate::fleets::keda::ScaledObject;
 use crate::kubernetes::Objects;
-use crate::kubernetes::slim::{Canary, FleetScaler, Meta, Target};
+use crate::kubernetes::slim::{Meta, Target};
 
 /// A FleetScaler's claim on a target.
 pub(super) struct Claim<'a> {
@@ -35,12 +41,13 @@ impl Claim<'_> {
                 && (!holds_target, meta.created, &*meta.name)
                     < (!self.holds, self.created, self.name)
         };
-        let own_kind = objects.fleet_scalers.within(namespace);
+        let own_kind = objects.all::<FleetScaler>().within(namespace);
         let own_kind = own_kind.filter(|other| other.target == *target && is_first(other));
-        let keda = objects.scaled_objects.within(namespace).filter(|other| other.target == *target);
-        let agones = objects.fleet_autoscalers.within(namespace);
-        let agones = agones.filter(|other| is_fleet(target) && other.fleet == target.name);
-        let hpas = objects.hpas.within(namespace);
+        let keda =
+            objects.all::<ScaledObject>().within(namespace).filter(|other| other.target == *target);
+        let agones = objects.all::<FleetAutoscaler>().within(namespace);
+        let agones = agones.filter(|other| other.target == *target);
+        let hpas = objects.all::<Hpa>().within(namespace);
         let hpas = hpas.filter(|other| other.target == *target && !is_own(&other.meta));
 
         // An HPA comes last, since it may only be the tool of one of the others.
@@ -56,13 +63,10 @@ impl Claim<'_> {
     }
 }
 
-pub(super) fn is_fleet(target: &Target) -> bool {
-    target.is("agones.dev", "Fleet")
-}
-
 /// The Flagger Canary of this workload.
 pub(super) fn canary(objects: &Objects, namespace: &str, target: &Target) -> Option<Arc<Canary>> {
-    let canaries = objects.canaries.within(namespace).filter(|canary| canary.target == *target);
+    let canaries =
+        objects.all::<Canary>().within(namespace).filter(|canary| canary.target == *target);
     canaries.min_by_key(|canary| &*canary.meta.name).cloned()
 }
 
@@ -73,7 +77,7 @@ pub(super) fn watched<'a>(
     target: &Target,
 ) -> Option<&'a Meta> {
     match is_fleet(target) {
-        true => objects.fleets.find(namespace, &target.name).map(|fleet| &fleet.meta),
+        true => objects.all::<Fleet>().find(namespace, &target.name).map(|fleet| &fleet.meta),
         false => objects.workload(&namespace.into(), target).map(|workload| &workload.meta),
     }
 }

@@ -23,7 +23,12 @@ use super::record::Identity;
 use super::resource::{API_VERSION, CRD_NAME, PLURAL};
 use super::rivals::watched;
 use super::worker::{Signals, Worker};
-use crate::kubernetes::Watches;
+use crate::fleets::Watches;
+use crate::fleets::agones::FleetAutoscaler;
+use crate::fleets::flagger::Canary;
+use crate::fleets::fleet_scaler::FleetScaler;
+use crate::fleets::hpa::Hpa;
+use crate::fleets::keda::ScaledObject;
 use crate::kubernetes::slim::Target;
 
 /// How often the surroundings of the targets are compared, at most.
@@ -248,12 +253,12 @@ impl Roster {
             let sum = around.entry((namespace, name)).or_default();
             *sum = sum.wrapping_add(part);
         };
-        let scalers = (objects.hpas.iter().map(|it| (&it.meta, &it.target.name)))
-            .chain(objects.scaled_objects.iter().map(|it| (&it.meta, &it.target.name)))
-            .chain(objects.fleet_scalers.iter().map(|it| (&it.meta, &it.target.name)))
-            .chain(objects.fleet_autoscalers.iter().map(|it| (&it.meta, &it.fleet)));
+        let scalers = (objects.all::<Hpa>().iter().map(|it| (&it.meta, &it.target.name)))
+            .chain(objects.all::<ScaledObject>().iter().map(|it| (&it.meta, &it.target.name)))
+            .chain(objects.all::<FleetScaler>().iter().map(|it| (&it.meta, &it.target.name)))
+            .chain(objects.all::<FleetAutoscaler>().iter().map(|it| (&it.meta, &it.target.name)));
         scalers.for_each(|(meta, target)| add(&*meta.namespace, &**target, digest(&meta.uid)));
-        for canary in objects.canaries.iter() {
+        for canary in objects.all::<Canary>().iter() {
             let state = (
                 std::mem::discriminant(&canary.phase),
                 canary.autoscaler.is_some(),
@@ -270,7 +275,7 @@ impl Roster {
 
         for running in self.workers.values_mut() {
             let Identity { namespace, name, .. } = &running.id;
-            let Some(scaler) = objects.fleet_scalers.find(namespace, name) else { continue };
+            let Some(scaler) = objects.all::<FleetScaler>().find(namespace, name) else { continue };
             let target =
                 watched(&objects, namespace, &scaler.target).map(|meta| (&meta.uid, meta.deleting));
             let now = Some(digest((target, around.get(&(&**namespace, &*scaler.target.name)))));

@@ -10,7 +10,7 @@ use super::problem::Problem;
 use super::record::Record;
 use super::resource::HpaSpec;
 use super::workload::{Workload, count};
-use crate::kubernetes::slim::{Canary, Phase};
+use crate::fleets::flagger::{Canary, Phase};
 
 /// On a twin whose bounds are raised for allocated pods: the bounds to go back to, as `MIN,MAX`.
 const OWN_BOUNDS: &str = "fleetnode.dev/own-bounds";

@@ -10,7 +10,8 @@ use super::problem::{Problem, Reason};
 use super::resource::Overflow;
 use super::rivals::{is_fleet, watched};
 use super::roster::Context;
-use crate::kubernetes::slim::{Pod, ServerState, Target};
+use crate::fleets::agones::{GameServer, ServerState};
+use crate::kubernetes::slim::{Pod, Target};
 use crate::kubernetes::{Objects, Selector};
 
 pub(super) struct Workload<'a> {
@@ -83,11 +84,12 @@ impl<'a> Workload<'a> {
             return Err(self.being_deleted());
         }
         if is_fleet(&self.target) {
-            self.allocated = tally(objects.game_servers.within(self.namespace).filter(|server| {
-                server.fleet.as_ref() == Some(&self.target.name)
-                    && server.state == ServerState::Allocated
-                    && !server.deleting
-            }));
+            self.allocated =
+                tally(objects.all::<GameServer>().within(self.namespace).filter(|server| {
+                    server.fleet.as_ref() == Some(&self.target.name)
+                        && server.state == ServerState::Allocated
+                        && !server.deleting
+                }));
         } else if let Some(selector) = &self.selector {
             let pods = objects.pods.within(self.namespace);
             self.pods = pods

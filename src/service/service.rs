@@ -10,7 +10,7 @@ use super::dispatch::Dispatch;
 use super::freeze::Freeze;
 use super::{Engine, Outlook, Planning, Tuning, saved};
 use crate::failure::Failure;
-use crate::kubernetes::Watches;
+use crate::fleets::Watches;
 use crate::kubernetes::leader::Leadership;
 use crate::kubernetes::store::Store;
 use crate::output::plain;

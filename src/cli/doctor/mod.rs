@@ -38,7 +38,7 @@ struct Setup {
     /// Check only what a dry run needs, and send no write call at all
     #[arg(long, env = "FLEETNODE_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
-    /// Also check what leader election needs
+    /// Accepted as `run` accepts it; the Lease is always checked
     #[arg(long, env = "FLEETNODE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     leader_elect: bool,
     /// Whether to check what the FleetScaler controller needs, where its CRD is installed

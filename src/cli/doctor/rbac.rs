@@ -8,19 +8,15 @@ use kube::api::{Api, PostParams};
 
 use super::{Finding, Setup, Status};
 use crate::executor::Mode;
-use crate::kubernetes::store::{ApiError, Store, call};
+use crate::fleets::{FleetKind, KINDS, WATCHED};
+use crate::kubernetes::api::{ApiError, call};
+use crate::kubernetes::store::Store;
+use crate::kubernetes::{Kind, Origin};
 
-const READ: &str = "list watch";
 const SCALERS: &str = "fleetnode.dev";
 
-/// The optional API groups, each with its product and the resources that are read.
-const OPTIONAL: [(&str, &str, &str); 5] = [
-    ("agones.dev", "Agones Fleets", "fleets gameserversets gameservers"),
-    ("autoscaling.agones.dev", "Agones FleetAutoscalers", "fleetautoscalers"),
-    ("keda.sh", "KEDA", "scaledobjects scaledjobs"),
-    ("flagger.app", "Flagger", "canaries"),
-    (SCALERS, "FleetScalers", "fleetscalers"),
-];
+/// The installation's namespace and name.
+type Home<'a> = (&'a str, &'a str);
 
 /// Verbs on resources, both with spaces between them; cluster-wide unless it has a namespace.
 #[derive(Default)]
@@ -33,6 +29,7 @@ struct Rule {
 }
 
 pub(super) async fn check(client: &kube::Client, home: &Store, setup: Setup) -> Vec<Finding> {
+    let home = (&*home.namespace, &*home.name);
     let checked = async {
         let served = call(|| "list API groups".to_owned(), client.list_api_groups()).await?.groups;
         let served: Vec<_> = served.iter().map(|group| group.name.as_str()).collect();
@@ -52,10 +49,17 @@ pub(super) async fn check(client: &kube::Client, home: &Store, setup: Setup) -> 
     checked.await.unwrap_or_else(|error: ApiError| vec![Status::Fail.of("rbac", error)])
 }
 
+/// Whether the cluster has its objects. None is needed for a kind that is built in.
+fn is_installed(kind: &FleetKind, served: &[&str]) -> Option<bool> {
+    let mut custom = (kind.objects)().into_iter().filter(|it| it.origin == Origin::Crd).peekable();
+    custom.peek()?;
+    Some(custom.any(|it| served.contains(&&*it.group)))
+}
+
 fn crds(served: &[&str]) -> Finding {
     let products = |installed: bool| {
-        let chosen = OPTIONAL.iter().filter(|(group, ..)| served.contains(group) == installed);
-        let names: Vec<_> = chosen.map(|(_, product, _)| *product).collect();
+        let chosen = KINDS.iter().filter(|kind| is_installed(kind, served) == Some(installed));
+        let names: Vec<_> = chosen.map(|kind| kind.name).collect();
         if names.is_empty() { "none".to_owned() } else { names.join(", ") }
     };
     let mut message = format!("installed: {}; absent: {}", products(true), products(false));
@@ -70,52 +74,40 @@ fn rule(group: &'static str, resources: &'static str, verbs: &'static str) -> Ru
 }
 
 /// The same rule for the installation's own object, whose name has this ending.
-fn own(home: &Store, ending: &str, rule: Rule) -> Rule {
-    let name = Some(format!("{}{ending}", home.name));
-    Rule { namespace: Some(home.namespace.clone()), name, ..rule }
+fn own((namespace, name): Home<'_>, ending: &str, rule: Rule) -> Rule {
+    let name = Some(format!("{name}{ending}"));
+    Rule { namespace: Some(namespace.to_owned()), name, ..rule }
 }
 
-fn documents(home: &Store, verbs: &'static str) -> [Rule; 2] {
+fn documents(home: Home<'_>, verbs: &'static str) -> [Rule; 2] {
     ["-groups", "-learned"].map(|ending| own(home, ending, rule("", "configmaps", verbs)))
 }
 
-fn reads(served: &[&str], home: &Store) -> Vec<Rule> {
-    let priorities = Some("cluster-autoscaler-priority-expander".to_owned());
-    let mut rules = vec![
-        rule("", "nodes pods", "get list watch"),
-        rule("apps", "daemonsets deployments replicasets statefulsets", READ),
-        rule("batch", "jobs", READ),
-        rule("autoscaling", "horizontalpodautoscalers", READ),
-        rule("apiextensions.k8s.io", "customresourcedefinitions", READ),
-        Rule { name: priorities, ..rule("", "configmaps", READ) },
-    ];
-    let installed = OPTIONAL.iter().filter(|(group, ..)| served.contains(group));
-    rules.extend(installed.map(|(group, _, resources)| rule(group, resources, READ)));
+fn reads(served: &[&str], home: Home<'_>) -> Vec<Rule> {
+    let watched =
+        WATCHED.iter().filter(|it| it.origin != Origin::Crd || served.contains(&&*it.group));
+    let read = |kind: &'static Kind| Rule {
+        name: kind.only_name().map(str::to_owned),
+        ..rule(&kind.group, &kind.plural, "list watch")
+    };
+    let mut rules: Vec<_> = watched.map(read).collect();
+    rules.push(rule("", "nodes pods", "get"));
     rules.extend(documents(home, "get"));
     rules
 }
 
-fn writes(served: &[&str], home: &Store, setup: Setup) -> Vec<Rule> {
+fn writes(served: &[&str], home: Home<'_>, setup: Setup) -> Vec<Rule> {
     let mut rules = vec![rule("events.k8s.io", "events", "create patch")];
     rules.extend(documents(home, "create patch"));
     if setup.mode == Mode::Standalone {
         rules.push(rule("", "nodes", "patch"));
     }
-    if setup.leader_elect {
-        let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
-        rules.extend([leases("get list watch update"), Rule { name: None, ..leases("create") }]);
-    }
+    let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
+    rules.extend([leases("get list watch update"), Rule { name: None, ..leases("create") }]);
     if setup.fleet_scalers && served.contains(&SCALERS) {
-        rules.extend([
-            rule(SCALERS, "fleetscalers fleetscalers/status", "patch"),
-            rule("apps", "deployments/scale statefulsets/scale", "get patch"),
-            rule("", "pods", "patch"),
-            rule("autoscaling", "horizontalpodautoscalers", "create update delete"),
-            rule("policy", "poddisruptionbudgets", "list watch create update delete"),
-        ]);
-        if served.contains(&"agones.dev") {
-            rules.push(rule("agones.dev", "fleets/scale gameservers", "patch"));
-        }
+        let kinds = KINDS.iter().filter(|kind| is_installed(kind, served) != Some(false));
+        let needed = kinds.flat_map(|kind| kind.scaling);
+        rules.extend(needed.map(|it| rule(it.group, it.resources, it.verbs)));
     }
     rules
 }
@@ -125,7 +117,7 @@ async fn review(client: &kube::Client, rule: &Rule) -> Result<Vec<Finding>, ApiE
     let mut findings = Vec::new();
     for resource in rule.resources.split(' ') {
         let asked = stream::iter(rule.verbs.split(' ')).map(|verb| async move {
-            Ok((!allows(client, rule, resource, verb).await?).then_some(verb))
+            Ok::<_, ApiError>((!allows(client, rule, resource, verb).await?).then_some(verb))
         });
         let denied: Vec<_> = asked.buffered(8).try_collect::<Vec<_>>().await?;
         let verbs = denied.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -168,4 +160,54 @@ async fn allows(
     let (reviews, params) = (Api::all(client.clone()), PostParams::default());
     let answer = call(|| "review access".to_owned(), reviews.create(&params, &question)).await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// The plain manifests are rendered from the chart, and a test keeps them current.
+    #[test]
+    fn the_chart_grants_what_the_kinds_declare_and_reads_none_of_their_other_objects() {
+        let manifests = include_str!("../../../deploy/manifests/standalone.yaml");
+        let objects: Vec<Value> = serde_saphyr::from_multiple(manifests).unwrap();
+        let roles = objects.iter().filter(|it| {
+            it["metadata"]["name"].as_str().is_some_and(|name| !name.contains("release"))
+        });
+        let granted: Vec<_> = roles.filter_map(|it| it["rules"].as_array()).flatten().collect();
+        let lists = |list: &Value, word: &str| list.as_array().unwrap().contains(&word.into());
+
+        let served: Vec<_> = WATCHED.iter().map(|kind| &*kind.group).collect();
+        let (mode, home) = (Mode::Standalone, ("fleetnode", "fleetnode"));
+        let setup = Setup { mode, dry_run: false, leader_elect: true, fleet_scalers: true };
+        let mut needed = reads(&served, home);
+        needed.extend(writes(&served, home, setup));
+        for Rule { group, resources, verbs, name, .. } in &needed {
+            for (resource, verb) in
+                resources.split(' ').flat_map(|r| verbs.split(' ').map(move |v| (r, v)))
+            {
+                let grants = |rule: &&Value| {
+                    let names = &rule["resourceNames"];
+                    lists(&rule["apiGroups"], group)
+                        && lists(&rule["resources"], resource)
+                        && lists(&rule["verbs"], verb)
+                        && (names.is_null() || name.as_ref().is_some_and(|name| lists(names, name)))
+                };
+                assert!(
+                    granted.iter().any(grants),
+                    "the chart lacks {verb} on {resource} of {group:?}"
+                );
+            }
+        }
+        for group in WATCHED.iter().filter(|it| it.origin == Origin::Crd).map(|it| &*it.group) {
+            let rules = granted.iter().filter(|rule| lists(&rule["apiGroups"], group));
+            for resource in rules.flat_map(|rule| rule["resources"].as_array().unwrap()) {
+                let declares =
+                    |it: &Rule| it.group == group && it.resources.split(' ').any(|r| resource == r);
+                assert!(needed.iter().any(declares), "no kind declares {resource} of {group}");
+            }
+        }
+    }
 }

@@ -131,7 +131,7 @@ fn a_daemon_sets_pods_share_one_shape_and_show_what_was_injected() {
 
 #[test]
 fn anti_affinity_that_also_matches_other_pods_is_named() {
-    let selector = json!({"matchLabels": {"agones.dev/role": "gameserver"}});
+    let selector = json!({"matchLabels": {(crate::fleets::agones::tests::ROLE): "gameserver"}});
     let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
     let anti =
         json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});

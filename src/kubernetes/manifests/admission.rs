@@ -6,7 +6,6 @@ use fleetnode_core::resources::parse_units;
 use serde_json::{Map, Value, json};
 
 use super::Document;
-use crate::kubernetes::slim::{SIDECAR, SIDECAR_CPU_MILLIS};
 
 /// Where the kinds that fleetnode reads keep a pod's spec. Pods themselves have been admitted.
 const POD_SPECS: [&str; 3] = [
@@ -55,7 +54,6 @@ impl Admission {
     /// Changes the object's pod template as admission would change its pods.
     pub(super) fn admit(&self, document: &mut Document) {
         let requests = self.requests.get(document.namespace());
-        let agones = document.group() == "agones.dev";
         let object = &mut document.object;
         let is_pod_spec =
             |at: &&str| object.pointer(at).is_some_and(|spec| spec["containers"].is_array());
@@ -65,13 +63,6 @@ impl Admission {
             return;
         };
         if let Some(requests) = requests {
-            if agones {
-                let resources = json!({"requests": {"cpu": format!("{SIDECAR_CPU_MILLIS}m")}});
-                append(
-                    &mut spec["containers"],
-                    &json!([{"name": SIDECAR, "resources": resources}]),
-                );
-            }
             for list in ["containers", "initContainers"] {
                 let containers = spec[list].as_array_mut().into_iter().flatten();
                 containers.for_each(|container| default_requests(container, requests));

@@ -1,33 +1,28 @@
 //! A cluster's objects read from files, for `plan -f`.
 
 mod admission;
-mod documents;
+pub(crate) mod documents;
 mod files;
-#[cfg(test)]
-mod tests;
 mod value;
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use fleetnode_core::cloud::Group;
-use fleetnode_core::cluster::Cluster;
-use fleetnode_core::policy::Outcome;
-use jiff::Timestamp;
 use serde_json::Value;
 
 use self::admission::Admission;
-use crate::failure::Failure;
-use crate::fleets::{self, Context, Decisions};
-use crate::kubernetes::slim::{PRIORITY_EXPANDER, SCALED_JOB_LABEL};
-use crate::kubernetes::{Key, Kind, Objects, Servers, title};
+use super::json::tidy;
+use super::kinds::CRD;
+use super::{Key, Kind, Objects, title};
 
 /// The objects that some files would put into an empty cluster.
-pub(crate) struct Manifests {
-    objects: Objects,
-    warnings: Vec<String>,
+pub(crate) struct Files {
+    pub(crate) objects: Objects,
+    pub(crate) warnings: Vec<String>,
 }
+
+/// Finds what is wrong with an object of a kind in the light of all others.
+pub(crate) type Check = fn(&Objects, &str, &Key) -> Result<(), String>;
 
 /// One object of a file.
 struct Document {
@@ -35,27 +30,19 @@ struct Document {
     object: Value,
 }
 
-impl Manifests {
-    /// Reads files, folders and `-`. The first fault is an error that names its file and field.
-    pub(crate) fn read(paths: &[PathBuf]) -> Result<Self, Failure> {
-        files::read(paths).and_then(Self::parse).map_err(Failure::Input)
-    }
+/// The name and the bytes of each file that these files, folders and `-` stand for.
+pub(crate) fn load(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>, String> {
+    files::read(paths)
+}
 
-    /// The cluster at `now`, once its scalers have had their say.
-    pub(crate) fn cluster(&self, groups: &[Arc<Group>], now: Timestamp) -> Cluster {
-        let context = Context { groups, now, decisions: &Decisions::default(), from_files: true };
-        let mut cluster = fleets::cluster(&self.objects, &context);
-        cluster.problems.extend(self.warnings.iter().cloned());
-        if cluster.fleets.is_empty() {
-            let remedy = "a plain Deployment needs the annotation fleetnode.dev/follow: \"true\"";
-            cluster.problems.push(format!("the files hold no fleet to follow; {remedy}"));
-        }
-        cluster
-    }
-
-    /// From each file's name and bytes.
-    fn parse(files: Vec<(String, Vec<u8>)>) -> Result<Self, String> {
-        let mut all = Self { objects: Objects::default(), warnings: Vec::new() };
+impl Files {
+    /// From each file's name and bytes. The first fault is an error that names its file and field.
+    pub(crate) fn parse(
+        files: Vec<(String, Vec<u8>)>,
+        kinds: &'static [Kind],
+        check: Check,
+    ) -> Result<Self, String> {
+        let mut all = Self { objects: Objects::new(kinds), warnings: Vec::new() };
         let names: Vec<_> = files.iter().map(|(name, _)| name.clone()).collect();
         let mut documents = Vec::new();
         let mut reader = documents::Reader::default();
@@ -70,24 +57,27 @@ impl Manifests {
 
         let mut admission = Admission::default();
         for document in &documents {
-            all.check_kind(document)?;
+            all.check_kind(document, kinds)?;
             admission.learn(document).map_err(|fault| document.blame(&fault))?;
         }
-        documents.iter_mut().for_each(|document| admission.admit(document));
         for document in &mut documents {
-            if let Some(kind) = Kind::known(document.group(), document.kind()) {
-                all.store(kind, document)?;
-            }
+            let own: Vec<_> = kinds.iter().filter(|kind| document.is(kind)).collect();
+            own.iter().for_each(|kind| (kind.complete)(&mut document.object));
+            admission.admit(document);
+            own.into_iter().try_for_each(|kind| all.store(kind, document))?;
         }
         // Which other kinds matter shows only once the scalers are read.
         for kind in all.objects.target_kinds() {
             for document in &mut documents {
-                if document.kind() == kind.name && document.group() == kind.group {
+                if document.is(&kind) {
                     all.store(&kind, document)?;
                 }
             }
         }
-        documents.iter().try_for_each(|document| all.check_policy(document))?;
+        for document in &documents {
+            check(&all.objects, document.kind(), &document.key())
+                .map_err(|it| document.blame(&it))?;
+        }
         Ok(all)
     }
 
@@ -95,7 +85,8 @@ impl Manifests {
     fn split(&mut self, file: &str, objects: Vec<Value>) -> Result<Vec<Document>, String> {
         let name = Rc::from(file);
         let mut documents = Vec::new();
-        for (object, number) in objects.into_iter().zip(1..) {
+        for (mut object, number) in objects.into_iter().zip(1..) {
+            tidy(&mut object);
             let has = |field| object[field].as_str().is_some_and(|text| !text.is_empty());
             match ["apiVersion", "kind"].into_iter().find(|field| !has(*field)) {
                 None => documents.push(Document { file: Rc::clone(&name), object }),
@@ -114,12 +105,13 @@ impl Manifests {
     }
 
     /// A misspelled kind must not pass for an unrelated one, or its fleet would silently be missing.
-    fn check_kind(&mut self, document: &Document) -> Result<(), String> {
+    fn check_kind(&mut self, document: &Document, kinds: &[Kind]) -> Result<(), String> {
         let written = document.kind();
         if !written.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(document.blame(&format!("kind: {written:?} is not a kind's name")));
         }
-        let Some(kind) = Kind::resembling(written) else { return Ok(()) };
+        let resembling = kinds.iter().find(|kind| kind.name.eq_ignore_ascii_case(written));
+        let Some(kind) = resembling else { return Ok(()) };
         if kind.group == document.group() && kind.name != written {
             return Err(document.blame(&format!("kind: write it as {}", kind.name)));
         }
@@ -131,15 +123,9 @@ impl Manifests {
     }
 
     fn store(&mut self, kind: &Kind, document: &mut Document) -> Result<(), String> {
-        let labels = &document.object["metadata"]["labels"];
-        let unrelated = match &*kind.name {
-            "ConfigMap" => document.name() != PRIORITY_EXPANDER,
-            "Job" => labels[SCALED_JOB_LABEL].is_null(),
-            "Pod" | "GameServer" => document.name().is_empty(),
-            "CustomResourceDefinition" => true,
-            _ => false,
-        };
-        if unrelated {
+        // A pod with a `generateName` is made anew each time, and is no part of the cluster's state.
+        let passing = (kind.wraps_pod || kind.name == "Pod") && document.name().is_empty();
+        if passing || kind.name == CRD || !kind.selects(&document.object) {
             return Ok(());
         }
         if document.name().is_empty() {
@@ -153,39 +139,13 @@ impl Manifests {
             .first()
             .map_or(Ok(()), |fault| Err(document.blame(fault)))
     }
-
-    /// A policy can be well-formed and still not fit its Fleet, such as one on a missing counter.
-    fn check_policy(&self, document: &Document) -> Result<(), String> {
-        let objects = &self.objects;
-        let scaler = objects.fleet_scalers.find(document.namespace(), document.name());
-        if let Some(scaler) = scaler.filter(|_| document.kind() == "FleetScaler")
-            && scaler.rules.as_ref().is_some_and(|rules| rules.reads_servers())
-            && !scaler.target.is("agones.dev", "Fleet")
-        {
-            let fault = "spec.policy: Counter and List policies need an Agones Fleet as the target";
-            return Err(document.blame(fault));
-        }
-        let (rules, fleet) = match document.kind() {
-            "FleetAutoscaler" => objects
-                .fleet_autoscalers
-                .find(document.namespace(), document.name())
-                .map(|scaler| (&scaler.rules, &scaler.fleet)),
-            "FleetScaler" => scaler
-                .filter(|scaler| scaler.target.is("agones.dev", "Fleet"))
-                .map(|scaler| (&scaler.rules, &scaler.target.name)),
-            _ => None,
-        }
-        .unzip();
-        let fleet = fleet.and_then(|fleet| objects.fleets.find(document.namespace(), fleet));
-        let (Some(Some(rules)), Some(fleet)) = (rules, fleet) else { return Ok(()) };
-        match rules.decide(&Servers::default().state(fleet, false), Timestamp::now()) {
-            Outcome::Failed(error) => Err(document.blame(&format!("spec.policy: {error}"))),
-            _ => Ok(()),
-        }
-    }
 }
 
 impl Document {
+    fn is(&self, kind: &Kind) -> bool {
+        kind.is(self.group(), self.kind())
+    }
+
     fn kind(&self) -> &str {
         self.object["kind"].as_str().unwrap_or_default()
     }

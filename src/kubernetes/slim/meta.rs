@@ -31,8 +31,14 @@ pub(crate) struct RawMeta {
     pub(crate) labels: TextMap,
     pub(crate) annotations: TextMap,
     owner_references: Vec<RawOwner>,
+    #[serde(deserialize_with = "or_epoch")]
     pub(crate) creation_timestamp: Timestamp,
     pub(crate) deletion_timestamp: Option<Timestamp>,
+}
+
+/// Go writes a time that is not set as null.
+fn or_epoch<'de, D: serde::Deserializer<'de>>(time: D) -> Result<Timestamp, D::Error> {
+    Option::deserialize(time).map(Option::unwrap_or_default)
 }
 
 #[derive(Default, Deserialize)]
@@ -117,7 +123,7 @@ pub(crate) struct Meta {
     pub(crate) deleting: bool,
 }
 
-/// The `fleetnode.dev/` annotations of a workload.
+/// The `fleetnode.dev/` annotations of a workload or of its scaler.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) follow: Option<bool>,

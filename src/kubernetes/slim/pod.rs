@@ -11,9 +11,11 @@ use serde_json::Value;
 use super::charge::Charge;
 use super::eviction::Eviction;
 use super::meta::{Condition, Raw, Target, salvaged};
+use super::program::AutoscalerFlags;
 use super::shape::PodSpec;
 use crate::kubernetes::intern::{Name, pod_shape};
-use crate::kubernetes::json::parse;
+use crate::kubernetes::json::parse_without_nulls;
+use crate::kubernetes::kinds::Kind;
 use crate::kubernetes::labels::{Fingerprints, LabelSet};
 use crate::kubernetes::table::Slim;
 
@@ -25,7 +27,7 @@ pub(crate) struct Pod {
     pub(crate) node: Option<Name>,
     /// Its controller.
     pub(crate) owner: Option<Target>,
-    /// A game server's lacks its ports, which only the GameServer can explain.
+    /// It lacks the host ports that its owner chose, which only the owner can explain.
     pub(crate) shape: Arc<PodShape>,
     pub(crate) labels: LabelSet,
     pub(crate) annotations: Fingerprints,
@@ -42,10 +44,8 @@ pub(crate) struct Pod {
     pub(crate) eviction: Eviction,
     /// Whether it is a DaemonSet's or a static pod.
     pub(crate) daemon: bool,
-    /// Whether it is the pod of the GameServer of the same name.
-    pub(crate) game_server: bool,
-    /// Whether cluster-autoscaler would evict it.
-    pub(crate) evictable: bool,
+    /// Its flags, if it is cluster-autoscaler's.
+    pub(crate) autoscaler: Option<Arc<AutoscalerFlags>>,
     /// Whether this is a stand-in for a pod that could not be read, which may be anything.
     pub(crate) unreadable: bool,
 }
@@ -59,22 +59,15 @@ struct Status {
 
 impl Slim for Pod {
     fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<PodSpec, Status> { metadata, mut spec, status } = parse(json)?;
+        let Raw::<PodSpec, Status> { metadata, mut spec, status } = parse_without_nulls(json)?;
         let owner = metadata.owner();
         let owned_by = |kind| owner.as_ref().is_some_and(|owner| &*owner.kind == kind);
         let daemon = owned_by("DaemonSet")
             || owned_by("Node")
             || metadata.annotation("kubernetes.io/config.mirror").is_some();
-        let game_server = owner.as_ref().is_some_and(|owner| owner.is("agones.dev", "GameServer"))
-            || metadata.label("agones.dev/gameserver") == Some(&metadata.name);
         if daemon {
             spec.affinity.forget_node();
         }
-        if game_server {
-            let containers = spec.containers.iter_mut().chain(&mut spec.init_containers);
-            containers.for_each(|container| container.ports.clear());
-        }
-        let safe_to_evict = metadata.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict");
         let condition = |kind| Condition::find(&status.conditions, kind);
         Ok(Self {
             uid: metadata.uid.parse().unwrap_or_default(),
@@ -95,12 +88,7 @@ impl Slim for Pod {
             charge: Charge::of(&spec),
             eviction: Eviction::of(&metadata.annotations, &spec),
             daemon,
-            game_server,
-            evictable: match safe_to_evict {
-                Some("true") => true,
-                Some("false") => false,
-                _ => owner.is_some(),
-            },
+            autoscaler: AutoscalerFlags::of(json).map(Arc::new),
             unreadable: false,
             owner,
             namespace: metadata.namespace,
@@ -114,10 +102,23 @@ impl Slim for Pod {
             namespace: salvaged(object, "/metadata/namespace").unwrap_or_default(),
             name: salvaged(object, "/metadata/name").unwrap_or_default(),
             node: salvaged(object, "/spec/nodeName").or_else(|| last?.node.clone()),
-            evictable: false,
+            eviction: Eviction::Refused,
             unreadable: true,
             ..last.cloned().unwrap_or_else(|| Self { shape: pod_shape(&slot), ..Self::default() })
         })
+    }
+
+    /// With their chosen ports, no two of a fleet's pods would share a shape.
+    fn in_context(self, _: Option<&Self>, kinds: &[Kind]) -> Self {
+        let chooses = |owner: &Target| {
+            kinds.iter().any(|kind| kind.wraps_pod && kind.is(&owner.group, &owner.kind))
+        };
+        if self.shape.claims.is_empty() || !self.owner.as_ref().is_some_and(chooses) {
+            return self;
+        }
+        let mut shape = PodShape::clone(&self.shape);
+        shape.claims.retain(|claim| !claim.name.starts_with("host port "));
+        Self { shape: pod_shape(&shape), ..self }
     }
 
     fn plans_alike(&self, other: &Self) -> bool {

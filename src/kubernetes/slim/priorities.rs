@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::meta::RawMeta;
@@ -11,6 +11,9 @@ use crate::kubernetes::json::{Compiled, Text, TextMap, parse};
 use crate::kubernetes::table::Slim;
 
 pub(crate) const PRIORITY_EXPANDER: &str = "cluster-autoscaler-priority-expander";
+/// Any namespace may hold such a ConfigMap, and a short pattern can compile to megabytes.
+const MOST_PATTERNS: usize = 1000;
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Priorities {
@@ -40,11 +43,20 @@ impl Slim for Priorities {
         let written: BTreeMap<i32, Vec<String>> =
             serde_saphyr::from_str_with_options(text, options)
                 .map_err(|error| format!("data.priorities: {error}"))?;
+        let count: usize = written.values().map(Vec::len).sum();
+        if count > MOST_PATTERNS {
+            return Err(format!("data.priorities: has more than {MOST_PATTERNS} patterns"));
+        }
         let mut patterns = Vec::new();
         for (priority, texts) in written {
             for pattern in texts {
-                let regex = Regex::new(&pattern).map_err(|_| {
-                    format!("data.priorities.{priority}: {pattern:?} is not a regular expression")
+                let regex = RegexBuilder::new(&pattern).size_limit(MOST_BYTES / count).build();
+                let regex = regex.map_err(|error| {
+                    let cause = match error {
+                        regex::Error::CompiledTooBig(_) => "is too complex",
+                        _ => "is not a regular expression",
+                    };
+                    format!("data.priorities.{priority}: {pattern:?} {cause}")
                 })?;
                 patterns.push((priority, regex));
             }

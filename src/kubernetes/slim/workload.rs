@@ -12,7 +12,7 @@ use super::meta::{Condition, Meta, Raw, Settings, Target};
 use super::placement::Company;
 use super::shape::{PodTemplate, Volume};
 use crate::kubernetes::intern::{Name, pod_shape};
-use crate::kubernetes::json::{Share, parse, parse_part};
+use crate::kubernetes::json::{Count, Share, parse, parse_part};
 use crate::kubernetes::labels::Selector;
 use crate::kubernetes::table::Slim;
 
@@ -53,7 +53,7 @@ pub(crate) struct Workload {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    replicas: Option<u32>,
+    replicas: Option<Count>,
     selector: Value,
     template: PodTemplate,
     workload_ref: Option<Target>,
@@ -126,7 +126,7 @@ impl Slim for Workload {
         Ok(Self {
             meta: metadata.slim(),
             settings: metadata.settings(faults),
-            replicas: spec.replicas.unwrap_or(1),
+            replicas: spec.replicas.map_or(1, |count| count.0),
             current: status.replicas,
             first_ordinal: spec.ordinals.start,
             charge: Charge::of(&spec.template.spec),

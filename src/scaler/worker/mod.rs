@@ -25,7 +25,8 @@ use super::rivals::{self, Claim, is_fleet};
 use super::roster::{Context, GLANCE};
 use super::workload::Workload;
 use super::{hpa, policy};
-use crate::kubernetes::slim::{Canary, Target};
+use crate::fleets::flagger::Canary;
+use crate::kubernetes::slim::Target;
 
 /// Agones' retries: five quick ones, then slow ones.
 const QUICK_RETRIES: u32 = 5;

@@ -1,7 +1,8 @@
 //! The part of a sync that concerns a Canary's primary.
 
 use super::{Worker, keep_budget};
-use crate::kubernetes::slim::{Canary, Target};
+use crate::fleets::flagger::Canary;
+use crate::kubernetes::slim::Target;
 use crate::scaler::check::Checked;
 use crate::scaler::owned::Content;
 use crate::scaler::problem::Problem;

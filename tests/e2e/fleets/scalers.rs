@@ -64,10 +64,10 @@ async fn a_canary_gets_a_second_copy_and_then_the_primarys_surge() {
 }
 
 #[tokio::test]
-async fn allocated_pods_and_opted_out_servers_keep_their_nodes() {
+async fn allocated_pods_jobs_and_opted_out_servers_keep_their_nodes() {
     let (kube, aws) = tokio::join!(Kube::start(&[Crds::Agones]), games());
     kube.install_crd(include_str!("../../../deploy/crd/fleetscalers.yaml")).await;
-    let instances = launch(&aws, 3).await;
+    let instances = launch(&aws, 4).await;
     let nodes = kube.join(&instances).await;
     let service = command(&aws, "run --hold 0s --forecast off").kube(&kube).serve().await;
 
@@ -85,11 +85,15 @@ async fn allocated_pods_and_opted_out_servers_keep_their_nodes() {
 
     kube.apply(&annotated(fleet("arena", 2, "100m"), "fleetnode.dev/follow", "false")).await;
     kube.start_game_server("arena", "arena-0", Some(&nodes[1]), "Reserved").await;
-    kube.start_game_server("arena", "arena-1", Some(&nodes[2]), "Ready").await;
-    for (instance, words) in instances.iter().zip(["FleetScaler worker", "Reserved game server"]) {
+    kube.start_game_server("arena", "arena-1", Some(&nodes[3]), "Ready").await;
+    let job = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "render", "uid": "1"}]);
+    let job = json!({"metadata": {"ownerReferences": job}});
+    kube.apply(&with(running_pod("render-0", "100m", &nodes[2]), job)).await;
+    let sessions = ["FleetScaler worker", "Reserved game server", "a Job's pod"];
+    for (instance, words) in instances.iter().zip(sessions) {
         let refusal = service.grpc().delete("games", &[instance]).await.unwrap_err();
         assert!(refusal.message().contains(words), "{refusal}");
     }
-    service.grpc().delete("games", &instances[2..]).await.unwrap();
-    assert_eq!(aws.group("games").await.provider_ids(), instances[..2]);
+    service.grpc().delete("games", &instances[3..]).await.unwrap();
+    assert_eq!(aws.group("games").await.provider_ids(), instances[..3]);
 }

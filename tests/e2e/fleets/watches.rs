@@ -78,6 +78,15 @@ async fn a_lost_or_silent_api_server_freezes_floors_until_it_is_back() {
 }
 
 #[tokio::test]
+async fn an_api_server_without_etcd_is_seen_to_be_stale() {
+    let (mut kube, _aws, service) = start(&[]).await;
+    is_stale(&service, false).await;
+    kube.kill_etcd();
+    is_stale(&service, true).await;
+    warns(&service, "cannot watch the cluster", true).await;
+}
+
+#[tokio::test]
 async fn changes_that_the_api_server_no_longer_has_are_caught_up_by_a_list() {
     let forgetful = "--watch-cache=false --etcd-compaction-interval=1s";
     let (kube, aws) = tokio::join!(Kube::start_with(&[Crds::Agones], forgetful), games());

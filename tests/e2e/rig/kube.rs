@@ -137,6 +137,11 @@ impl Kube {
         .await;
     }
 
+    /// Ends etcd, and leaves the API server running.
+    pub(crate) fn kill_etcd(&mut self) {
+        drop(self.servers.remove(0));
+    }
+
     /// Starts kube-scheduler.
     pub(crate) fn start_scheduler(&mut self) {
         self.start_client("kube-scheduler", "");

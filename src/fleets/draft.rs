@@ -1,0 +1,312 @@
+//! The followed fleets while they are put together: one each, however many objects point at it.
+
+use std::sync::Arc;
+
+use fleetnode_core::cloud::Group;
+use fleetnode_core::cluster::Cluster;
+use fleetnode_core::demand::{Demand, FleetRef, Known};
+use fleetnode_core::pod::PodShape;
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use super::kind::View;
+use crate::kubernetes::slim::{Charge, Company, Meta, Pod, Settings, Target, Workload};
+use crate::kubernetes::{Name, Objects, Selector, Share, pod_shape};
+
+/// What bears on a reading of the cluster besides its objects.
+pub(super) struct Context<'a> {
+    pub(super) groups: &'a [Arc<Group>],
+    pub(super) now: Timestamp,
+    pub(super) decisions: &'a Decisions,
+    /// Whether the objects are manifests, whose scalers have yet to correct their counts.
+    pub(super) from_files: bool,
+}
+
+/// FleetScalers' latest decisions, by namespace and target.
+pub(super) type Decisions = FxHashMap<(Name, Target), Decision>;
+
+#[derive(Debug, Clone)]
+pub(super) struct Decision {
+    pub(super) replicas: u32,
+    pub(super) reason: String,
+    /// When the target itself must show it.
+    pub(super) until: Timestamp,
+}
+
+/// The bounds in which a Canary's primary differs from its target.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PrimaryBounds {
+    pub(crate) min_replicas: Option<u32>,
+    pub(crate) max_replicas: Option<u32>,
+}
+
+pub(super) struct Fleets<'a> {
+    pub(super) objects: &'a Objects,
+    pub(super) context: &'a Context<'a>,
+    pub(super) drafts: Vec<Draft<'a>>,
+    /// Each workload's place in `drafts`; none if it opted out or is being deleted.
+    places: FxHashMap<(Name, Target), Option<usize>>,
+    /// The annotations of scalers, by what they point at.
+    scalers: FxHashMap<(&'a Name, &'a Target), Settings>,
+    problems: Vec<String>,
+}
+
+pub(super) struct Draft<'a> {
+    pub(super) demand: Demand,
+    pub(super) namespace: &'a Name,
+    /// Finds those of its pods that no owner leads to.
+    pub(super) selector: Option<&'a Selector>,
+    /// Whether its pods are those of Jobs.
+    pub(super) runs_jobs: bool,
+    /// Whether pods of an older template run on until they end.
+    pub(super) keeps_outdated: bool,
+    pub(super) template: Option<Arc<PodShape>>,
+    pub(super) charge: Option<&'a Charge>,
+    /// Its scaler's minimum.
+    pub(super) min_replicas: Option<u32>,
+    /// What its scaler sets for a Canary's primary.
+    pub(super) primary_bounds: Option<PrimaryBounds>,
+    pub(super) company: Option<&'a Company>,
+    /// Whether its anti-affinity also keeps it from pods that do not return it.
+    pub(super) shuns_strangers: bool,
+    pub(super) surge: Share,
+    /// The idle pods of an older template according to its status, for when no pod is in sight.
+    pub(super) outdated: u32,
+    /// When a rollout will begin, and why.
+    pub(super) rollout: Option<(Timestamp, String)>,
+    /// When its count may change although no object does.
+    pub(super) expires: Option<Timestamp>,
+    pub(super) seen: Seen<'a>,
+}
+
+/// What a fleet's pods show.
+#[derive(Default)]
+pub(super) struct Seen<'a> {
+    pub(super) any: bool,
+    /// Those that are not being deleted, and how many of them are outgoing or gated.
+    pub(super) staying: u32,
+    pub(super) outgoing: u32,
+    pub(super) gated: u32,
+    /// The newest pod of the current template, with its shape.
+    pub(super) newest: Option<(&'a Pod, Arc<PodShape>)>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(meta: &'a Meta, target: &Target, replicas: u32) -> Self {
+        let fleet = Arc::new(FleetRef {
+            namespace: meta.namespace.to_string(),
+            name: target.name.to_string(),
+            kind: target.kind.to_string(),
+            api_version: target.api_version.to_string(),
+            uid: meta.uid.to_string(),
+        });
+        let decided_by = format!("the {}'s replicas", target.kind);
+        Self {
+            demand: Demand { fleet, replicas, decided_by, ..Demand::default() },
+            namespace: &meta.namespace,
+            selector: None,
+            runs_jobs: false,
+            keeps_outdated: false,
+            template: None,
+            charge: None,
+            min_replicas: None,
+            primary_bounds: None,
+            company: None,
+            shuns_strangers: false,
+            surge: Share::Pods(0),
+            outdated: 0,
+            rollout: None,
+            expires: None,
+            seen: Seen::default(),
+        }
+    }
+
+    pub(super) fn set(&mut self, replicas: u32, decided_by: String) {
+        (self.demand.replicas, self.demand.decided_by) = (replicas, decided_by);
+    }
+
+    /// Takes a scaler's count if it is no lower. A lower one counts once the scaler has written it.
+    pub(super) fn raise(&mut self, replicas: u32, decided_by: String) {
+        if replicas >= self.demand.replicas {
+            self.set(replicas, decided_by);
+        }
+    }
+
+    /// Notes a scaler's maximum. Of several scalers, any may have its way.
+    pub(super) fn allow(&mut self, max: u32) {
+        self.demand.max_replicas = self.demand.max_replicas.max(Some(max));
+    }
+
+    /// No more than so many of its pods can run, whatever is decided or known.
+    fn limit(&mut self, most: u32) {
+        self.demand.replicas = self.demand.replicas.min(most);
+        self.demand.max_replicas = Some(most);
+        self.demand.known.clear();
+    }
+
+    pub(super) fn expire(&mut self, at: Option<Timestamp>) {
+        self.expires = self.expires.into_iter().chain(at).min();
+    }
+
+    /// Gives its demand a shape and a surge, once its pods have been seen.
+    fn settle(&mut self, now: Timestamp, problems: &mut Vec<String>) {
+        // Injected sidecars, LimitRange defaults and overhead show only on pods.
+        let newest = self.seen.newest.take();
+        self.charge = newest.as_ref().map(|(pod, _)| &pod.charge).or(self.charge);
+        let Some(shape) = newest.map(|(_, shape)| shape).or(self.template.clone()) else {
+            let fleet = &self.demand.fleet;
+            problems.push(format!(
+                "{} {fleet}: it has neither a pod template nor a pod, so its size is unknown",
+                fleet.kind
+            ));
+            return self.limit(0);
+        };
+        self.demand.shape = shape;
+        if let gated @ 1.. = self.seen.gated {
+            let free = self.seen.staying - gated;
+            // Pods that are yet to be made will wait at the same gates.
+            self.limit(free);
+            self.demand.decided_by += &format!(", less those behind scheduling gates ({gated})");
+        }
+        if self.shuns_strangers {
+            let mut shape = PodShape::clone(&self.demand.shape);
+            shape.unmodelled.push("required anti-affinity that also matches other pods".to_owned());
+            self.demand.shape = pod_shape(&shape);
+        }
+        let surge = self.surge.of(self.demand.replicas).min(self.demand.replicas);
+        self.demand.surge = surge.min(self.seen.outgoing);
+        let unseen = match self.rollout.take() {
+            _ if self.seen.outgoing > 0 => None,
+            Some((from, cause)) => Some((from, cause, surge)),
+            None if self.seen.any => None,
+            None => Some((now, "its rollout".to_owned(), surge.min(self.outdated))),
+        };
+        if let Some((from, cause, surge @ 1..)) = unseen {
+            let replicas = self.demand.replicas;
+            self.demand.known.push(Known {
+                from,
+                until: None,
+                replicas: replicas.saturating_add(surge),
+                scheduled: false,
+                reason: format!("{cause}: {replicas} + surge {surge}"),
+            });
+        }
+    }
+}
+
+impl<'a> Fleets<'a> {
+    pub(super) fn new(objects: &'a Objects, context: &'a Context<'a>) -> Self {
+        let (places, mut scalers) = (FxHashMap::default(), FxHashMap::<_, Settings>::default());
+        for (namespace, target, settings) in objects.targets() {
+            let all = scalers.entry((namespace, target)).or_default();
+            *all = all.or(settings);
+        }
+        Self { objects, context, drafts: Vec::new(), places, scalers, problems: Vec::new() }
+    }
+
+    pub(super) fn view(&self) -> View<'a> {
+        let Context { now, from_files, .. } = *self.context;
+        View { objects: self.objects, cached: self.objects, now, from_files }
+    }
+
+    pub(super) fn has_scaler(&self, namespace: &Name, target: &Target) -> bool {
+        self.scalers.contains_key(&(namespace, target))
+    }
+
+    /// A workload's own annotations, and its scalers' where it has none.
+    pub(super) fn settings(&self, namespace: &Name, target: &Target, own: &Settings) -> Settings {
+        self.scalers.get(&(namespace, target)).map_or_else(|| own.clone(), |theirs| own.or(theirs))
+    }
+
+    /// Starts to follow a Deployment or anything else with `/scale`.
+    pub(super) fn add_workload(
+        &mut self,
+        target: &Target,
+        workload: &'a Workload,
+        settings: &Settings,
+    ) -> Option<&mut Draft<'a>> {
+        let holder = self.objects.template_holder(workload);
+        let by_default = target.is("apps", "Deployment").then_some(Share::DEFAULT_SURGE);
+        let surge = workload.surge.or(by_default).filter(|_| !workload.paused);
+        let mut draft = Draft {
+            selector: [&workload.selector, &holder.selector].into_iter().find(|it| !it.is_empty()),
+            template: holder.template.clone(),
+            company: Some(&holder.company),
+            charge: Some(&holder.charge),
+            surge: surge.unwrap_or(Share::Pods(0)),
+            outdated: workload.outdated,
+            ..Draft::new(&workload.meta, target, workload.replicas)
+        };
+        draft.demand.rollout_stalled = workload.stalled;
+        self.add(&workload.meta, target, settings, draft)
+    }
+
+    /// Starts to follow a fleet, unless it opted out or is being deleted.
+    pub(super) fn add(
+        &mut self,
+        meta: &Meta,
+        target: &Target,
+        settings: &Settings,
+        mut draft: Draft<'a>,
+    ) -> Option<&mut Draft<'a>> {
+        let settings = self.settings(&meta.namespace, target, settings);
+        let followed = settings.follow != Some(false) && !meta.deleting;
+        let place = self.drafts.len();
+        self.places.insert((meta.namespace.clone(), target.clone()), followed.then_some(place));
+        if followed {
+            draft.demand.groups.clone_from(&settings.groups);
+            draft.demand.forecast_level = settings.forecast;
+            draft.demand.lead = settings.lead.unwrap_or_default();
+            self.drafts.push(draft);
+        }
+        self.drafts.get_mut(place)
+    }
+
+    pub(super) fn place(&self, namespace: &Name, target: &Target) -> Option<usize> {
+        *self.places.get(&(namespace.clone(), target.clone()))?
+    }
+
+    pub(super) fn knows(&self, namespace: &Name, target: &Target) -> bool {
+        self.places.contains_key(&(namespace.clone(), target.clone()))
+    }
+
+    pub(super) fn get(&mut self, namespace: &Name, target: &Target) -> Option<&mut Draft<'a>> {
+        let place = self.place(namespace, target)?;
+        self.drafts.get_mut(place)
+    }
+
+    /// The fleet that a scaler of this kind points at, which is followed from here on.
+    pub(super) fn target_of(
+        &mut self,
+        kind: &str,
+        scaler: &Meta,
+        target: &Target,
+    ) -> Option<&mut Draft<'a>> {
+        if scaler.deleting {
+            return None;
+        }
+        if self.knows(&scaler.namespace, target) {
+            return self.get(&scaler.namespace, target);
+        }
+        let Some(workload) = self.objects.workload(&scaler.namespace, target) else {
+            self.report(kind, scaler, &format!("its {} {} is not found", target.kind, target.name));
+            return None;
+        };
+        self.add_workload(target, workload, &workload.settings)
+    }
+
+    pub(super) fn report(&mut self, kind: &str, object: &Meta, problem: &str) {
+        self.problems.push(format!("{kind} {}/{}: {problem}", object.namespace, object.name));
+    }
+
+    pub(super) fn settle(&mut self) {
+        self.drafts.iter_mut().for_each(|draft| draft.settle(self.context.now, &mut self.problems));
+    }
+
+    pub(super) fn finish(mut self, cluster: &mut Cluster) {
+        cluster.expires = self.drafts.iter().filter_map(|draft| draft.expires).min();
+        cluster.fleets = self.drafts.into_iter().map(|draft| draft.demand).collect();
+        cluster.problems.append(&mut self.problems);
+    }
+}

@@ -1,0 +1,88 @@
+//! The fleets of a running cluster.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetnode_core::cloud::Group;
+use fleetnode_core::cluster::Cluster;
+use fleetnode_core::time::after;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::draft::{Context, Decision, Decisions};
+use super::kind::View;
+use super::sessions::{self, Judges};
+use super::{WATCHED, owners};
+use crate::kubernetes::api::ApiError;
+use crate::kubernetes::slim::Target;
+use crate::kubernetes::{Cache, Lookup, Name, Objects};
+
+/// How long a decision stands in for a write that the watch has yet to show.
+const DECISION_LIFE: Duration = Duration::from_secs(15);
+
+/// The watches of every kind of fleet. It dereferences to the [`Cache`] that they fill.
+#[derive(Clone)]
+pub(crate) struct Watches {
+    cache: Cache,
+    decisions: Arc<Mutex<Decisions>>,
+}
+
+impl Deref for Watches {
+    type Target = Cache;
+
+    fn deref(&self) -> &Cache {
+        &self.cache
+    }
+}
+
+impl Watches {
+    /// Starts watching, until `stop`.
+    pub(crate) fn start(client: kube::Client, stop: CancellationToken) -> Self {
+        Self { cache: Cache::start(client, &WATCHED, stop), decisions: Arc::default() }
+    }
+
+    /// The cluster as it is now.
+    pub(crate) fn cluster(&self, groups: &[Arc<Group>], now: Timestamp) -> Cluster {
+        // Read first: a watch that recovers meanwhile must not vouch for the older objects.
+        let (stale, problems) = (self.is_stale(), self.problems());
+        let decisions = {
+            let mut decisions = self.decisions.lock();
+            decisions.retain(|_, decision| decision.until > now);
+            decisions.clone()
+        };
+        let context = Context { groups, now, decisions: &decisions, from_files: false };
+        let mut cluster = super::cluster(&self.read(), &context);
+        cluster.stale = stale;
+        cluster.problems.extend(problems);
+        cluster
+    }
+
+    /// Counts a FleetScaler's decision from this instant, ahead of its write to the target.
+    pub(crate) fn decide(&self, namespace: &str, target: &Target, replicas: u32, reason: String) {
+        let decision = Decision { replicas, reason, until: after(Timestamp::now(), DECISION_LIFE) };
+        let last = self.decisions.lock().insert((namespace.into(), target.clone()), decision);
+        if last.is_none_or(|last| last.replicas != replicas) {
+            self.announce();
+        }
+    }
+
+    /// What makes this node busy, if anything does, as the API server has it at this moment.
+    pub(crate) async fn busy_now(&self, node: &str) -> Result<Option<String>, ApiError> {
+        let (mut fresh, node) = (Objects::new(&WATCHED), Name::from(node));
+        self.look_up(vec![Lookup::pods_on(&node)], &mut fresh).await?;
+        let lookups = {
+            let cached = self.read();
+            owners().flat_map(|kind| kind.lookups(view(&fresh, &cached), &node)).collect()
+        };
+        self.look_up(lookups, &mut fresh).await?;
+        let cached = self.read();
+        let view = view(&fresh, &cached);
+        Ok(sessions::on_node(Judges::new(owners(), view), view, &node))
+    }
+}
+
+fn view<'a>(objects: &'a Objects, cached: &'a Objects) -> View<'a> {
+    View { objects, cached, now: Timestamp::now(), from_files: false }
+}

@@ -1,0 +1,105 @@
+//! How many replicas a namespace's ResourceQuotas leave each of its fleets.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fleetnode_core::time::before;
+use jiff::Timestamp;
+
+use super::draft::{Draft, Fleets};
+use crate::kubernetes::slim::{Quota, QuotaLimit};
+use crate::kubernetes::{Name, Objects};
+
+/// How long before its time a known count gets its share. No node takes longer to boot.
+const AHEAD: Duration = Duration::from_secs(15 * 60);
+
+/// One fleet's part in its namespace's limits.
+struct Claim<'f, 'a> {
+    draft: &'f mut Draft<'a>,
+    /// What one pod takes of each limit.
+    costs: Vec<i64>,
+    /// Its pods, and those that it has been granted.
+    replicas: u32,
+}
+
+pub(super) fn apply(fleets: &mut Fleets<'_>) {
+    let (objects, now) = (fleets.objects, fleets.context.now);
+    let mut limits = BTreeMap::<&Name, Vec<(&Quota, &QuotaLimit)>>::new();
+    for quota in objects.all::<Quota>().sorted() {
+        limits
+            .entry(&quota.namespace)
+            .or_default()
+            .extend(quota.limits.iter().map(|it| (quota, it)));
+    }
+    let mut claims = BTreeMap::<&Name, Vec<Claim<'_, '_>>>::new();
+    for draft in &mut fleets.drafts {
+        let Some(limits) = limits.get(draft.namespace) else { continue };
+        let charge = draft.charge.cloned().unwrap_or_default();
+        let requests = &draft.demand.shape.requests;
+        let cost = |(quota, limit): &(&Quota, &QuotaLimit)| {
+            if quota.covers(requests, &charge) { limit.cost(requests, &charge) } else { 0 }
+        };
+        let costs: Vec<_> = limits.iter().map(cost).collect();
+        if costs.iter().any(|cost| *cost > 0) {
+            let (namespace, replicas) = (draft.namespace, draft.seen.staying);
+            claims.entry(namespace).or_default().push(Claim { draft, costs, replicas });
+        }
+    }
+    for (namespace, mut claims) in claims {
+        let limits = limits.get(namespace).map_or(&[][..], Vec::as_slice);
+        let mut free = free(objects, namespace, limits);
+        // The surest demand first. What is left over is for forecasts.
+        share(&mut claims, &mut free, |it| it.demand.replicas.saturating_add(it.demand.surge));
+        share(&mut claims, &mut free, |draft| known_soon(draft, now));
+        share(&mut claims, &mut free, |draft| draft.demand.max_replicas.unwrap_or(u32::MAX));
+        for Claim { draft, replicas, .. } in claims {
+            let demand = &mut draft.demand;
+            demand.quota = Some(replicas);
+            demand.surge = demand.surge.min(replicas.saturating_sub(demand.replicas));
+            let turns = demand.known.iter().map(|it| before(it.from, AHEAD + demand.lead));
+            let next = turns.filter(|turn| *turn > now).min();
+            draft.expire(next);
+        }
+    }
+}
+
+/// What is left of each limit once the pods that are being deleted have gone.
+fn free(objects: &Objects, namespace: &Name, limits: &[(&Quota, &QuotaLimit)]) -> Vec<i64> {
+    let pods: Vec<_> = objects.pods.within(namespace).filter(|pod| !pod.finished).collect();
+    let left = |(quota, limit): &(&Quota, &QuotaLimit)| {
+        let (mut used, mut leaving) = (0_i64, 0_i64);
+        for pod in pods.iter().filter(|pod| quota.covers(&pod.shape.requests, &pod.charge)) {
+            let cost = limit.cost(&pod.shape.requests, &pod.charge);
+            used = used.saturating_add(cost);
+            leaving = leaving.saturating_add(if pod.deleting { cost } else { 0 });
+        }
+        limit.hard.saturating_sub(used.max(limit.used) - leaving).max(0)
+    };
+    limits.iter().map(left).collect()
+}
+
+fn known_soon(draft: &Draft<'_>, now: Timestamp) -> u32 {
+    let known = draft.demand.known.iter().filter(|it| it.until.is_none_or(|until| until > now));
+    let soon = known.filter(|it| before(it.from, AHEAD + draft.demand.lead) <= now);
+    soon.map(|known| known.replicas).max().unwrap_or(0)
+}
+
+/// Grants replicas up to `wanted`: an equal share of what is free each, and then what remains.
+fn share(claims: &mut [Claim<'_, '_>], free: &mut [i64], wanted: impl Fn(&Draft<'_>) -> u32) {
+    claims.sort_by_cached_key(|claim| wanted(claim.draft).saturating_sub(claim.replicas));
+    for equally in [true, false] {
+        let waiting = (1..=i64::try_from(claims.len()).unwrap_or(i64::MAX)).rev();
+        for (claim, waiting) in claims.iter_mut().zip(waiting) {
+            let parts = if equally { waiting } else { 1 };
+            let fits = free
+                .iter()
+                .zip(&claim.costs)
+                .filter_map(|(free, cost)| u32::try_from((free / parts).checked_div(*cost)?).ok());
+            let granted = fits.fold(wanted(claim.draft).saturating_sub(claim.replicas), u32::min);
+            claim.replicas += granted;
+            for (free, cost) in free.iter_mut().zip(&claim.costs) {
+                *free -= cost * i64::from(granted);
+            }
+        }
+    }
+}
