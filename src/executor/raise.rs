@@ -6,7 +6,6 @@ use std::time::Duration;
 use fleetnode_core::cloud::{CloudError, Group, Instance};
 use fleetnode_core::planner::{GroupPlan, shortfall};
 use fleetnode_core::time::elapsed;
-use jiff::Timestamp;
 
 use super::protect::NO_REPLY;
 use super::reconcile::Step;
@@ -16,6 +15,9 @@ use super::{ActionKind, Mode, Outlook, Refusal};
 
 /// After this long a node is no longer on its way: cluster-autoscaler's own default.
 pub(super) const PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
+
+/// After this many failures, `alongside` mode raises desired capacity without `MinSize`.
+const TRIES_WITH_MIN_SIZE: u32 = 2;
 
 impl GroupWriter<'_> {
     pub(super) async fn raise(
@@ -86,14 +88,12 @@ impl GroupWriter<'_> {
         let (unanswered, now) = (self.record().unanswered_desired, self.now());
         let recent = unanswered.iter().filter(|(_, at)| elapsed(**at, now) < LATE_WRITES);
         let size = recent.map(|(sent, _)| *sent).fold(size, u32::max).min(group.max());
-        let done = match plan.filter(|_| self.executor.mode == Mode::Alongside) {
+        let failed = self.state.retries.get(&Step::Raise).map_or(0, |retry| retry.failures);
+        let alongside = self.executor.mode == Mode::Alongside;
+        let done = match plan.filter(|_| alongside && failed < TRIES_WITH_MIN_SIZE) {
             Some(plan) => match self.raise_with_min_size(plan, group, size).await {
-                // Only the operator can mend these. The next step says so, and pods need not wait.
+                // Only the operator can mend these. A later step says so, and pods need not wait.
                 Err(Refusal::Unsafe(_) | Refusal::Cloud(CloudError::Denied(_))) => false,
-                // One more try is worth its wait, a second is not.
-                Err(_) if self.state.retries.contains_key(&Step::Raise) && !self.was_sent(now) => {
-                    false
-                }
                 done => done?,
             },
             None => false,
@@ -111,11 +111,6 @@ impl GroupWriter<'_> {
             self.state.read_at = None;
         }
         Ok(size)
-    }
-
-    /// Whether a size was sent at `since` or later, and had no reply.
-    fn was_sent(&self, since: Timestamp) -> bool {
-        self.record().unanswered_desired.values().any(|at| *at >= since)
     }
 
     pub(super) async fn increase(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {

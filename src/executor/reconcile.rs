@@ -33,6 +33,7 @@ pub(super) enum Step {
 pub(super) struct Retry {
     delays: ExponentialBackoff,
     due: Timestamp,
+    pub(super) failures: u32,
     cause: String,
 }
 
@@ -156,10 +157,10 @@ impl GroupWriter<'_> {
                 .without_max_times()
                 .with_jitter()
                 .with_jitter_seed(fastrand::u64(..));
-            Retry { delays: delays.build(), due: now, cause: String::new() }
+            Retry { delays: delays.build(), due: now, failures: 0, cause: String::new() }
         });
         let due = after(now, retry.delays.next().unwrap_or(SLOWEST_RETRY));
-        retry.due = due;
+        (retry.due, retry.failures) = (due, retry.failures.saturating_add(1));
         if replace(&mut retry.cause, cause.clone()) != cause {
             let fleets = outlook.group_plan(self.name).filter(|_| step == Step::Raise);
             self.report(ActionKind::Failed, cause, fleets);

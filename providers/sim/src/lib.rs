@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{CloudStats, Group, GroupName};
+use fleetnode_core::cloud::{CloudError, CloudStats, Group, GroupName};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -31,15 +31,17 @@ struct State {
     truth: BTreeMap<GroupName, ScalingGroup>,
     /// The registered groups, as last read.
     seen: BTreeMap<GroupName, Arc<Group>>,
+    /// The operations that fail, and how.
+    failing: BTreeMap<&'static str, CloudError>,
     stats: CloudStats,
 }
 
 impl SimCloud {
     /// A cloud with no groups, whose instances are pending for `boot_time` and then running.
     pub fn new(now: Timestamp, boot_time: Duration) -> Self {
-        let (truth, seen, stats) = Default::default();
+        let (truth, seen, failing, stats) = Default::default();
         Self {
-            state: Mutex::new(State { now, boot_time, truth, seen, stats }),
+            state: Mutex::new(State { now, boot_time, truth, seen, failing, stats }),
             version: watch::Sender::new(0),
         }
     }
@@ -75,6 +77,13 @@ impl SimCloud {
         if let Some(scaling) = self.state.lock().truth.get_mut(name) {
             scaling.capacity = instances;
         }
+    }
+
+    /// Makes every call of this operation fail and do nothing; `None` ends that.
+    pub fn fail(&self, operation: &'static str, error: Option<CloudError>) {
+        let failing = &mut self.state.lock().failing;
+        failing.remove(operation);
+        failing.extend(error.map(|error| (operation, error)));
     }
 
     /// Moves time on: instances launch, boot and end. The provider sees it at its next read.

@@ -22,9 +22,10 @@ impl SimCloud {
     ) -> Result<Arc<Group>, CloudError> {
         let mut state = self.state.lock();
         let (now, boot_time) = (state.now, state.boot_time);
-        let result = match state.truth.get_mut(name) {
-            None => Err(CloudError::NotFound(format!("there is no group named {name}"))),
-            Some(scaling) => act(scaling, now).map(|()| {
+        let result = match (state.failing.get(operation).cloned(), state.truth.get_mut(name)) {
+            (Some(error), _) => Err(error),
+            (None, None) => Err(CloudError::NotFound(format!("there is no group named {name}"))),
+            (None, Some(scaling)) => act(scaling, now).map(|()| {
                 scaling.settle(now, boot_time);
                 Arc::new(scaling.group.clone())
             }),

@@ -173,3 +173,33 @@ fn min_size_rises_in_the_call_that_raises_the_group() {
     assert_eq!(calls.get(&("SetDesiredCapacity", "ok")), None);
     assert_eq!(calls[&("UpdateAutoScalingGroup", "ok")], 1);
 }
+
+#[test]
+fn pods_do_not_wait_for_a_min_size_that_cannot_be_written() {
+    let errors = [CloudError::Denied, CloudError::Throttled, CloudError::Unavailable];
+    for (operation, error) in errors.into_iter().flat_map(|error: fn(String) -> CloudError| {
+        [("CreateOrUpdateTags", error), ("UpdateAutoScalingGroup", error)]
+    }) {
+        let mut story = Story::new(Mode::Alongside, 2, 50);
+        story.fail(operation, Some(error));
+        story.scale(30, 30);
+        assert_eq!(story.desired(), 10, "{:?}", error(operation.to_owned()));
+        assert!(story.failures().contains("cannot set MinSize"));
+    }
+}
+
+#[test]
+fn a_floor_or_tags_that_land_late_do_not_become_the_operators_min() {
+    for late_tags in [false, true] {
+        let mut story = Story::new(Mode::Alongside, 2, 50);
+        story.fail("UpdateAutoScalingGroup", Some(CloudError::Unavailable));
+        story.scale(18, 10);
+        let tags = story.group().tags;
+        story.fail("UpdateAutoScalingGroup", None);
+        story.scale(36, 40);
+        assert_eq!(mins(&story).0, 12);
+        story.edit(|group| if late_tags { group.tags = tags } else { group.cloud.min = 6 });
+        story.scale(0, 300);
+        assert_eq!(mins(&story), (2, Some("2".to_owned())));
+    }
+}

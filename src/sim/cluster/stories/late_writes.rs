@@ -4,6 +4,72 @@ use fleetnode_core::cloud::InstanceState;
 
 use super::*;
 
+const SET_DESIRED: &str = "SetDesiredCapacity";
+const PROTECT: &str = "SetInstanceProtection";
+
+#[test]
+fn a_raise_that_lands_after_a_higher_one_ends_no_instance() {
+    for (restart, by_autoscaler) in [(false, false), (true, false), (false, true)] {
+        let (mut story, _) = running(Mode::Plugin, 0);
+        story.fail(SET_DESIRED, Some(CloudError::Unavailable));
+        story.scale(18, 10);
+        story.fail(SET_DESIRED, None);
+        if restart {
+            story.restart();
+        }
+        if by_autoscaler {
+            story.watch = Box::new(|cluster| cluster.stale = true);
+            story.plan();
+            story.ask(Request::Increase(8)).unwrap();
+            story.watch = Box::new(|_| {});
+            story.wait(BOOT + 10);
+        } else {
+            story.scale(36, BOOT + 20);
+        }
+        let live = story.live();
+        assert_eq!(live.len(), 12);
+        story.edit(|group| group.desired = 6);
+        story.wait(200);
+        assert_eq!((story.desired(), story.live(), story.protected()), (12, live, vec![]));
+    }
+}
+
+#[test]
+fn a_raise_is_never_below_one_that_may_have_landed() {
+    let (mut story, _) = running(Mode::Plugin, 0);
+    story.fail(SET_DESIRED, Some(CloudError::Unavailable));
+    story.ask(Request::Increase(8)).unwrap_err();
+    story.fail(SET_DESIRED, None);
+    story.scale(18, 10);
+    assert_eq!(story.desired(), 12);
+}
+
+#[test]
+fn nothing_is_lowered_while_a_busy_instance_is_unprotected() {
+    for seen_by_watches in [false, true] {
+        let (mut story, live) = running(Mode::Plugin, 0);
+        story.fail(PROTECT, Some(CloudError::Denied));
+        story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+        story.ask(Request::Increase(2)).unwrap();
+        story.set_busy(&live[3], true);
+        if seen_by_watches {
+            story.wait(10);
+        }
+        assert!(matches!(story.ask(Request::Decrease(2)), Err(Refusal::Unsafe(_))));
+        story.wait(300);
+        assert_eq!(story.desired(), 6);
+
+        // With no session to lose, failover works without the permission.
+        story.set_busy(&live[3], false);
+        story.wait(10);
+        story.ask(Request::Decrease(2)).unwrap();
+        assert_eq!(
+            (story.desired(), story.stored()["groups"]["games"].get("protected")),
+            (4, None)
+        );
+    }
+}
+
 #[test]
 fn a_busy_instance_that_is_not_yet_in_service_stops_a_cancel() {
     let (mut story, live) = running(Mode::Plugin, 0);
@@ -13,6 +79,21 @@ fn a_busy_instance_that_is_not_yet_in_service_stops_a_cancel() {
     story.plan();
     story.edit(|group| group.instances[3].state = InstanceState::Pending);
     assert!(matches!(story.ask(Request::Decrease(2)), Err(Refusal::Unsafe(_))));
+}
+
+#[test]
+fn a_terminate_with_no_reply_is_not_repeated_while_it_may_land() {
+    const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
+    let (mut story, live) = running(Mode::Plugin, 0);
+    story.fail(TERMINATE, Some(CloudError::Unavailable));
+    story.delete(&live[..1]).unwrap_err();
+    story.fail(TERMINATE, None);
+    story.wait(50);
+    assert!(matches!(story.delete(&live[..1]), Err(Refusal::Unavailable(_))));
+    story.delete(&live[1..2]).unwrap();
+    story.wait(10);
+    story.delete(&live[..1]).unwrap();
+    assert_eq!(story.desired(), 2);
 }
 
 #[test]

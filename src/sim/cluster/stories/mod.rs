@@ -9,7 +9,7 @@ mod removing;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Bounds, CloudProvider, Group, GroupName, InstanceId};
+use fleetnode_core::cloud::{Bounds, CloudError, CloudProvider, Group, GroupName, InstanceId};
 use fleetnode_core::cluster::Cluster;
 use fleetnode_core::forecast::Level;
 use fleetnode_core::gate::{Gate, Term};
@@ -133,6 +133,11 @@ impl Story {
     /// Changes the stored records as someone else would.
     fn store(&self, document: Option<&str>) {
         self.sandbox.state.lock().document = document.map(|text| text.as_bytes().to_vec());
+    }
+
+    /// Makes the cloud's calls of this name fail, and do nothing; `None` mends them.
+    fn fail(&self, operation: &'static str, error: Option<fn(String) -> CloudError>) {
+        self.sandbox.cloud.fail(operation, error.map(|error| error(format!("{operation} failed"))));
     }
 
     fn failures(&self) -> String {

@@ -79,6 +79,17 @@ fn the_record_of_an_instance_stays_until_its_absence_has_lasted() {
 }
 
 #[test]
+fn the_records_of_a_group_stay_until_its_absence_has_lasted() {
+    let (mut story, id) = protecting();
+    story.sandbox.cloud.unregister(&story.name);
+    story.fail("DescribeAutoScalingGroups", Some(CloudError::NotFound));
+    story.wait(590);
+    assert!(recorded(&story, &id));
+    story.wait(60);
+    assert_eq!(story.stored()["groups"], json!({}));
+}
+
+#[test]
 fn an_instance_on_standby_is_not_forgotten_when_its_group_is_released() {
     let (mut story, id) = protecting();
     story.edit(|group| (group.instances[3].state, group.desired) = (InstanceState::Inactive, 3));
