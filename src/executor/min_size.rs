@@ -131,8 +131,7 @@ impl GroupWriter<'_> {
         result?;
         let message = format!(
             "set MinSize of {} from {old} to {new}, over the operator's {operator}: {}",
-            self.name,
-            plan.reasons.join("; ")
+            self.name, plan.reasons
         );
         self.report(ActionKind::MinSizeSet, message, None);
         Ok(())

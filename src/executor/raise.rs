@@ -44,7 +44,7 @@ impl GroupWriter<'_> {
         }
         self.state.bought_at = Some(self.now());
         let size = self.raise_to(&group, size, Some(plan)).await?;
-        let (name, why) = (self.name, plan.reasons.join("; "));
+        let (name, why) = (self.name, &plan.reasons);
         let message = format!("raised {name} from {} to {size} nodes: {why}", group.desired);
         self.report(ActionKind::Raised, message, Some(plan));
         Ok(())

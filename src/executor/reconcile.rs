@@ -57,7 +57,7 @@ impl Executor {
         // Raising comes first, so that no other call delays it. MinSize must fall before
         // capacity below it can be cancelled.
         let steps: &[Step] = match outlook.group(name) {
-            //OWNERSHIP
+            _ if outlook.group_plan(name).is_some_and(|plan| !plan.ownership.is_ours()) => &[],
             Some(group) if group.refused.is_none() => &[
                 Step::Raise,
                 Step::Records,
@@ -92,7 +92,7 @@ impl Executor {
         let state = self.groups.lock().entry(name.clone()).or_default().clone();
         let said = replace(&mut state.lock().await.dry_run_size, plan.map(|plan| plan.target));
         if let Some(plan) = plan.filter(|plan| said != Some(plan.target)) {
-            let (group, why) = (name.as_str(), crate::output::plain(&plan.reasons.join("; ")));
+            let (group, why) = (name.as_str(), crate::output::plain(&plan.reasons.to_string()));
             let (from, to) = (plan.desired, plan.target);
             tracing::info!(group, "dry run: would raise {group} from {from} to {to} nodes: {why}");
         }

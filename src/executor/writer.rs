@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudProvider, Group, GroupName, Instance, InstanceId};
 use fleetnode_core::gate::{Permit, Term};
-use fleetnode_core::planner::GroupPlan;
+use fleetnode_core::planner::{GroupPlan, Ownership};
 use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 use tokio::sync::OwnedMutexGuard;
@@ -107,12 +107,13 @@ impl<'a> GroupWriter<'a> {
     /// The latest plan, if it lets cluster-autoscaler change this group.
     pub(super) fn admit(&self, latest: Latest<'_>) -> Result<Arc<Outlook>, Refusal> {
         self.sizable(&*self.cached()?)?;
-        let outlook = latest().filter(|outlook| outlook.group_plan(self.name).is_some());
-        let outlook = outlook.ok_or_else(|| {
-            Refusal::Unavailable(format!("{} has no plan yet; ask again in a moment", self.name))
-        })?;
-        //OWNERSHIP
-        Ok(outlook)
+        let name = self.name;
+        let outlook = latest();
+        match outlook.as_ref().and_then(|it| Some((it, &it.group_plan(name)?.ownership))) {
+            Some((outlook, Ownership::Ours)) => Ok(outlook.clone()),
+            Some((_, why)) => Err(Refusal::Unsafe(format!("{name} is left alone, because {why}"))),
+            None => Err(Refusal::Unavailable(format!("{name} has no plan yet; ask again"))),
+        }
     }
 
     fn sizable(&self, group: &Group) -> Result<(), Refusal> {

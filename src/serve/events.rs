@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use fleetnode_core::demand::FleetRef;
+use fleetnode_core::gate::Gate;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::broadcast::error::RecvError;
 
 use super::shorten;
 use crate::executor::{Action, ActionKind};
-use crate::kubernetes::store::{ApiError, Store, call};
+use crate::kubernetes::store::{ApiError, Store, write};
 use crate::service::Engine;
 
 /// The API server's limit on an Event's note.
@@ -31,8 +32,8 @@ pub(crate) fn publish_events(
         name: Some(format!("{}-groups", home.name)),
         ..Default::default()
     };
-    let (mut actions, engine) = (engine.actions(), engine.clone());
-    let mut events = Events { client, engine, home, recorders: HashMap::new(), complaint: None };
+    let (mut actions, gate) = (engine.actions(), engine.gate().clone());
+    let mut events = Events { client, gate, home, recorders: HashMap::new(), complaint: None };
     async move {
         loop {
             match actions.recv().await {
@@ -47,7 +48,7 @@ pub(crate) fn publish_events(
 }
 
 struct Events {
-    engine: Engine,
+    gate: Gate,
     client: kube::Client,
     home: ObjectReference,
     /// One for each message: a recorder merges Events by reason alone, and keeps the first note.
@@ -73,12 +74,10 @@ impl Events {
         if objects.is_empty() {
             objects.push(self.home.clone());
         }
+        let Ok(permit) = self.gate.permit() else { return };
         for object in &objects {
-            if !self.engine.writes() {
-                return;
-            }
             let doing = || "publish an Event".to_owned();
-            let failure = call(doing, recorder.publish(&event, object)).await.err();
+            let failure = write(&permit, doing, recorder.publish(&event, object)).await.err();
             if let Some(error) = &failure
                 && failure != self.complaint
             {

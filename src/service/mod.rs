@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudProvider, Group, GroupName};
 use fleetnode_core::cluster::NodeShape;
+use fleetnode_core::gate::Gate;
 use fleetnode_core::planner::Plan;
 use tokio::sync::{broadcast, watch};
 
@@ -42,9 +43,8 @@ impl Engine {
         self.executor.cloud()
     }
 
-    /// Whether this process may write now.
-    pub(crate) fn writes(&self) -> bool {
-        self.executor.writes()
+    pub(crate) fn gate(&self) -> &Gate {
+        self.executor.gate()
     }
 
     /// The latest plan with what it was made from; `None` until the service is ready.

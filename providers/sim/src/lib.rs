@@ -96,7 +96,12 @@ impl SimCloud {
 
     /// The group as it really is, whatever the provider has read.
     pub fn truth(&self, name: &GroupName) -> Option<Group> {
-        self.state.lock().truth.get(name).map(|scaling| scaling.group.clone())
+        self.inspect(name, Group::clone)
+    }
+
+    /// Looks at the group as it really is, without copying it.
+    pub fn inspect<T>(&self, name: &GroupName, look: impl FnOnce(&Group) -> T) -> Option<T> {
+        self.state.lock().truth.get(name).map(|scaling| look(&scaling.group))
     }
 
     fn announce(&self) {

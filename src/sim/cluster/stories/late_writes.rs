@@ -1,6 +1,6 @@
-//! Writes that get no reply, and lower sizes that must end no session.
+//! Writes that get no reply, and writes that must not be made.
 
-use fleetnode_core::cloud::InstanceState;
+use fleetnode_core::cloud::{ChosenBy, InstanceState};
 
 use super::*;
 
@@ -135,5 +135,26 @@ fn a_node_whose_replica_can_be_allocated_is_protected_and_can_still_go_once_it_i
             story.scale(0, HOLD + 30);
             assert_eq!(story.desired(), 0);
         }
+    }
+}
+
+#[test]
+fn no_write_reaches_a_group_that_is_not_this_clusters() {
+    for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
+        let mut story = Story::new(mode, 0, 50);
+        story.edit(|group| {
+            (group.chosen_by, group.desired) = (ChosenBy::SharedTag, 3);
+            group.tags.insert("kubernetes.io/cluster/other".to_owned(), "owned".to_owned());
+        });
+        story.watch = Box::new(|cluster| cluster.nodes.clear());
+        story.scale(30, 30 * 60);
+        let delete = Request::Delete { instances: story.live(), placeholders: true };
+        for request in [Request::Increase(1), Request::Decrease(1), delete] {
+            assert!(
+                matches!(story.ask(request), Err(Refusal::Unsafe(why)) if why.contains("alone"))
+            );
+        }
+        let calls = story.sandbox.cloud.stats().calls;
+        assert!(calls.keys().all(|(call, _)| call.starts_with("Describe")), "{calls:?}");
     }
 }

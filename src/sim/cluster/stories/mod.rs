@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use super::{STEP, Sandbox};
 use crate::executor::Outlook;
 use crate::executor::{Backends, Executor, Mode, RecordStore, Refusal, Request, release_all};
-use crate::service::{Planning, Tuning};
+use crate::service::Planning;
 
 const BOOT: u64 = 60;
 const HOLD: u64 = 30;
@@ -64,11 +64,11 @@ impl Story {
         let backends = Backends { cloud, nodes, records };
         let executor = Executor::new(gate, backends, mode, Arc::new(move || clock.now()));
         block_on(executor.keep_records());
-        let planning = Planning::new(Tuning {
-            settings: Settings { hold: Duration::from_secs(HOLD), ..Default::default() },
+        let planning = Planning::new(Settings {
+            hold: Duration::from_secs(HOLD),
             boot_time: Some(Duration::from_secs(BOOT)),
             forecast: Level::Off,
-            max_growth: None,
+            ..Default::default()
         });
         let (name, watch) = ("games".into(), Box::new(|_: &mut Cluster| {}));
         Self { sandbox, name, mode, replicas: 0, watch, term, executor, planning, outlook: None }
