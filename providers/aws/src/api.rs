@@ -8,6 +8,9 @@ use fleetnode_core::cloud::{CloudError, Group, GroupName, InstanceId, TagFilter}
 use fleetnode_core::pod::{Labels, Taint};
 use jiff::Timestamp;
 
+/// How an image is named by a Systems Manager parameter.
+pub(crate) const SSM: &str = "resolve:ssm:";
+
 /// Calls by operation and outcome.
 pub type Calls = BTreeMap<(&'static str, &'static str), u64>;
 
@@ -56,6 +59,16 @@ pub trait Api: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The images with these IDs. Unknown ones are left out.
+    async fn images(&self, _: &[String]) -> Result<Vec<Image>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// The ID of each of the region's zones, by its name in this account.
+    async fn zone_ids(&self) -> Result<BTreeMap<String, String>, CloudError> {
+        Ok(BTreeMap::new())
+    }
+
     /// The names of the instance types that meet the requirements.
     async fn matching(&self, _: &Wanted) -> Result<Vec<String>, CloudError> {
         Ok(Vec::new())
@@ -92,6 +105,8 @@ pub struct Choice {
     pub source: Source,
     /// A mixed policy's override of the type in `source`.
     pub kind: Option<Kind>,
+    /// Its override of the image.
+    pub image: Option<String>,
 }
 
 /// Where launch settings are kept.
@@ -113,18 +128,30 @@ pub enum Kind {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
     pub kind: Option<Kind>,
+    /// An ID, or `resolve:ssm:` and a parameter that could not be resolved.
     pub image: Option<String>,
-    /// The size of the volume that holds pods' files.
-    pub disk_gib: Option<i64>,
+    /// The volumes whose size it names, each by its device and in GiB.
+    pub volumes: Vec<(String, i64)>,
+    /// Its Elastic Fabric Adapters.
+    pub efas: i64,
     /// The vCPUs that its CPU options leave.
     pub vcpus: Option<i64>,
 }
 
-/// Requirements, and the image whose architecture the types must have.
+/// An Amazon Machine Image.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Image {
+    pub id: String,
+    pub name: String,
+    pub arm: bool,
+    pub windows: bool,
+}
+
+/// Requirements, and the architecture that the types must have.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Wanted {
     pub requirements: InstanceRequirementsRequest,
-    pub image: Option<String>,
+    pub arm: bool,
 }
 
 /// An instance type.
@@ -136,6 +163,10 @@ pub struct Machine {
     pub arm: bool,
     /// The pods that the VPC CNI has addresses for.
     pub network_pods: Option<i64>,
+    /// The addresses that one interface has for pods. A Windows node uses no more.
+    pub interface_pods: Option<i64>,
+    /// Whether it has disks of its own.
+    pub local_disks: bool,
     /// GPUs and the like, by the resource name of their device plugin.
     pub accelerators: Vec<(&'static str, i64)>,
 }
@@ -153,6 +184,8 @@ pub struct NodeGroup {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub tags: BTreeMap<String, String>,
+    /// Such as `BOTTLEROCKET_x86_64`, or `CUSTOM`.
+    pub ami_type: Option<String>,
     pub disk_gib: Option<i64>,
 }
 

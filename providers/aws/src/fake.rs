@@ -49,7 +49,14 @@ pub(crate) fn instance(id: &str) -> Instance {
 
 pub(crate) fn machine(name: &str, vcpus: i64, gib: i64) -> Machine {
     let (name, memory_mib) = (name.to_owned(), gib * 1024);
-    Machine { name, vcpus, memory_mib, network_pods: Some(58), ..Machine::default() }
+    Machine {
+        name,
+        vcpus,
+        memory_mib,
+        network_pods: Some(58),
+        interface_pods: Some(14),
+        ..Machine::default()
+    }
 }
 
 fn template(name: &str) -> Source {
@@ -63,7 +70,7 @@ pub(crate) fn asg(name: &str, instances: &[&str]) -> Asg {
     group.desired = instances.len() as u32;
     group.zones.push("us-east-1a".to_owned());
     group.tags.insert("ours".to_owned(), String::new());
-    Asg { group, choices: vec![Choice { source: template(name), kind: None }] }
+    Asg { group, choices: vec![Choice { source: template(name), kind: None, image: None }] }
 }
 
 impl Account {

@@ -13,13 +13,14 @@ use crate::executor::Mode;
 type Need = (&'static str, Status, &'static str);
 
 #[rustfmt::skip]
-const READS: [Need; 8] = [
+const READS: [Need; 9] = [
     ("autoscaling:DescribeAutoScalingGroups", Fail, "no group can be read"),
     ("autoscaling:DescribeScalingActivities", Fail, "failed launches go unseen"),
     ("ec2:DescribeLaunchTemplateVersions", Fail, "no group can grow from zero"),
     ("ec2:DescribeInstanceTypes", Fail, "no group can grow from zero"),
     ("autoscaling:DescribeLaunchConfigurations", Warn, "launch configurations cannot be read"),
-    ("ec2:DescribeImages", Warn, "instance requirements cannot be matched"),
+    ("ec2:DescribeAvailabilityZones", Warn, "an empty group has no zone-id label"),
+    ("ec2:DescribeImages", Warn, "instance requirements cannot be matched, nor Windows told from Linux"),
     ("ec2:GetInstanceTypesFromInstanceRequirements", Warn, "instance requirements cannot be matched"),
     ("eks:DescribeNodegroup", Warn, "managed groups' labels and taints are unknown"),
 ];

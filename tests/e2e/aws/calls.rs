@@ -32,7 +32,11 @@ async fn many_groups_are_filtered_on_the_server_paged_and_cheap() {
     aws.clear_calls();
     registry.refresh().await.unwrap();
     assert_eq!(registry.groups().iter().filter(|group| group.template.is_ok()).count(), 105);
-    assert_eq!(aws.calls().len(), 2 + 2 + 1, "two pages, all templates twice, and the types");
+    assert_eq!(
+        aws.calls().len(),
+        2 + 2 + 3,
+        "two pages, all templates twice, types, images, zones"
+    );
     let filtered = |call: &crate::rig::aws::Call| {
         call.get("Filters.member.1.Values.member.1") == "fleetnode-test"
     };

@@ -5,7 +5,7 @@ use fleetnode_core::pod::{Effect, Taint};
 
 use super::{create_rarer_groups, mixed, registry};
 use crate::rig::Aws;
-use crate::rig::aws::{GroupSpec, Xml};
+use crate::rig::aws::{GroupSpec, IMAGE, Xml};
 
 fn size(group: &Group) -> (i64, i64, i64) {
     let node = group.template.as_ref().unwrap();
@@ -38,6 +38,7 @@ async fn every_way_to_launch_gives_a_template_and_a_broken_one_spoils_only_its_g
     let node = |name| group(name).template.clone().unwrap();
     assert_eq!((size(&group("plain")), group("plain").mixed), ((3920, 14162, 58), false));
     assert_eq!(node("plain").labels["topology.kubernetes.io/zone"], "us-east-1a");
+    assert_eq!(node("plain").labels["topology.k8s.aws/zone-id"], "use1-az6");
     assert_eq!(size(&group("configured")), (1930, 3246, 17));
     assert_eq!((size(&group("mixed")), group("mixed").mixed), ((3920, 14162, 58), true));
     assert_eq!(size(&group("required")), (3920, 6584, 58));
@@ -48,6 +49,7 @@ async fn every_way_to_launch_gives_a_template_and_a_broken_one_spoils_only_its_g
     assert_eq!(node("arm").labels["kubernetes.io/arch"], "arm64");
     assert_eq!(node("arm").allocatable.get("nvidia.com/gpu"), 1);
     assert_eq!(node("neuron").allocatable.get("aws.amazon.com/neuron"), 1);
+    assert_eq!(node("neuron").allocatable.get("aws.amazon.com/neuroncore"), 2);
     let taint = Taint { key: "games".into(), value: String::new(), effect: Effect::NoSchedule };
     assert_eq!(node("managed").taints, [taint]);
     assert_eq!(node("managed").labels["pool"], "arena");
@@ -104,6 +106,11 @@ async fn units_states_and_risky_settings_are_read_right() {
         group("zones").warnings[0].contains("suspend-processes --scaling-processes AZRebalance")
     );
 
+    aws.set_tag("zones", "eks:cluster-name", Some("prod")).await;
+    aws.set_tag("zones", "eks:nodegroup-name", Some("zones")).await;
+    assert_eq!(registry.read(&"zones".into()).await.unwrap().warnings, [""; 0], "EKS needs it");
+    aws.set_tag("zones", "eks:cluster-name", None).await;
+
     let processes =
         [("ScalingProcesses.member.1", "AZRebalance"), ("ScalingProcesses.member.2", "Launch")];
     aws.edit("zones", "SuspendProcesses", &processes).await;
@@ -112,4 +119,52 @@ async fn units_states_and_risky_settings_are_read_right() {
         (zones.warnings.len(), zones.launch_suspended, zones.terminate_suspended),
         (0, true, false)
     );
+}
+
+#[tokio::test]
+async fn requirements_are_matched_for_the_architecture_of_the_image() {
+    let aws = Aws::start().await;
+    let requirements =
+        [("InstanceRequirements.VCpuCount.Min", "4"), ("InstanceRequirements.MemoryMiB.Min", "1")];
+    for name in ["resolved", "denied", "public"] {
+        aws.create_template(name, &requirements).await;
+        let spec = GroupSpec::new(name).with("LaunchTemplate.LaunchTemplateName", name);
+        aws.create_group(spec.with("LaunchTemplate.Version", "1")).await;
+    }
+    aws.create_template("base", &requirements).await;
+    aws.create_group(mixed("override", "base", &[("1.InstanceType", "m5.xlarge")])).await;
+    aws.rewrite_group("override", |group| {
+        let overrides = group.at("MixedInstancesPolicy").at("LaunchTemplate").at("Overrides");
+        overrides.children = vec![Xml::parse("<member><ImageId>ami-arm</ImageId></member>")];
+    });
+    aws.rewrite(|call, reply| {
+        let of = |name| reply.body.contains(&format!(">{name}</launchTemplateName>"));
+        let image = match call.get("ResolveAlias") {
+            "true" if of("resolved") => "ami-arm",
+            "true" => return *reply = call.refuse(403, "UnauthorizedOperation", "ssm"),
+            _ if of("public") => "resolve:ssm:/aws/service/bottlerocket/aws-k8s/arm64/image_id",
+            _ if of("resolved") || of("denied") => "resolve:ssm:/games/image",
+            _ => return,
+        };
+        reply.body = reply.body.replace(IMAGE, image);
+    });
+    aws.fake(|call| match call.action.as_str() {
+        "DescribeImages" => Some(call.answer(
+            "<imagesSet><item><imageId>ami-arm</imageId><architecture>arm64</architecture></item>\
+             </imagesSet>",
+        )),
+        "GetInstanceTypesFromInstanceRequirements" => {
+            let name = if call.get("ArchitectureType.1") == "arm64" { "m6g" } else { "m5" };
+            let item = format!("<item><instanceType>{name}.xlarge</instanceType></item>");
+            Some(call.answer(&format!("<instanceTypeSet>{item}</instanceTypeSet>")))
+        }
+        _ => None,
+    });
+
+    for group in registry(&aws).await.groups() {
+        let denied = group.name.as_str() == "denied";
+        let arch = &group.template.as_ref().unwrap().labels["kubernetes.io/arch"];
+        assert_eq!(arch, if denied { "amd64" } else { "arm64" }, "{}", group.name);
+        assert_eq!(group.warnings.iter().any(|it| it.contains("ssm:GetParameters")), denied);
+    }
 }

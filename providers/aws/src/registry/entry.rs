@@ -10,7 +10,7 @@ use super::launches::Launches;
 use super::recent_writes::{Change, RecentWrites};
 use super::state::{Moment, Tick};
 use crate::api::{Asg, Write};
-use crate::template::{self, Hardware};
+use crate::template::{Hardware, Template};
 
 pub(super) struct Entry {
     /// The latest listing, with the writes since and without the losses that are unconfirmed.
@@ -23,6 +23,8 @@ pub(super) struct Entry {
     pub(super) writes: RecentWrites,
     pub(super) losses: Losses,
     pub(super) hardware: Hardware,
+    /// `None` once what it follows from has changed. Requirements can match hundreds of types.
+    pub(super) template: Option<Template>,
     pub(super) launches: Launches,
     pub(super) view: Arc<Group>,
 }
@@ -31,8 +33,17 @@ impl Entry {
     pub(super) fn new(asg: Asg, read: Moment) -> Self {
         let view = Arc::new(asg.group.clone());
         let (writes, losses, hardware, launches) = Default::default();
-        let mut entry =
-            Self { asg, read, hidden_size: None, writes, losses, hardware, launches, view };
+        let mut entry = Self {
+            asg,
+            read,
+            hidden_size: None,
+            writes,
+            losses,
+            hardware,
+            template: None,
+            launches,
+            view,
+        };
         entry.note_if_full(read.at);
         entry
     }
@@ -100,7 +111,11 @@ impl Entry {
         given: Option<Bounds>,
         region: &str,
     ) -> Option<Arc<Group>> {
-        let mut group = template::complete(&self.asg, &self.hardware, region);
+        let listed = &self.asg.group;
+        self.template.take_if(|_| listed.tags != self.view.tags || listed.zones != self.view.zones);
+        let template =
+            self.template.get_or_insert_with(|| Template::of(listed, &self.hardware, region));
+        let mut group = template.complete(listed.clone());
         (group.chosen_by, group.given, group.unconfirmed) = (chosen_by, given, self.losses.any());
         if Launches::are_awaited(&group) {
             group.launch_failure.clone_from(&self.launches.failure);

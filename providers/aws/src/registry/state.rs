@@ -152,7 +152,7 @@ impl State {
             (hardware != entry.hardware).then(|| (name.clone(), hardware))
         });
         for (name, hardware) in changed.collect::<Vec<_>>() {
-            self.edit(&name, |entry| entry.hardware = hardware);
+            self.edit(&name, |entry| (entry.hardware, entry.template) = (hardware, None));
         }
     }
 

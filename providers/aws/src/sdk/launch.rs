@@ -6,7 +6,7 @@ use fleetnode_core::cloud::CloudError;
 use fleetnode_core::pod::{Labels, Taint};
 
 use super::{Pages, Sdk, requirements};
-use crate::api::{Kind, NodeGroup, NodeGroupId, Settings, Source};
+use crate::api::{Kind, NodeGroup, NodeGroupId, SSM, Settings, Source};
 use crate::template::effect;
 
 const DESCRIBE_VERSIONS: &str = "ec2:DescribeLaunchTemplateVersions";
@@ -18,8 +18,25 @@ pub(super) async fn settings(sdk: &Sdk, source: &Source) -> Result<Settings, Clo
         Source::TemplateId { id, version } => call.launch_template_id(id).versions(version),
         Source::TemplateName { name, version } => call.launch_template_name(name).versions(version),
     };
-    let found = sdk.done(DESCRIBE_VERSIONS, call.send().await)?;
-    found.launch_template_versions().first().and_then(of_version).ok_or_else(gone)
+    let call = &call;
+    let read = |resolve| async move {
+        let found = call.clone().set_resolve_alias(resolve).send().await;
+        let found = sdk.done(DESCRIBE_VERSIONS, found)?;
+        found.launch_template_versions().first().and_then(of_version).ok_or_else(gone)
+    };
+    let settings = read(None).await?;
+    if !names_a_parameter(&settings) {
+        return Ok(settings);
+    }
+    // The role may not be allowed to read the parameter, and the rest is still of use.
+    match read(Some(true)).await {
+        Err(error) if !error.is_transient() => Ok(settings),
+        resolved => resolved,
+    }
+}
+
+fn names_a_parameter(settings: &Settings) -> bool {
+    settings.image.as_ref().is_some_and(|image| image.starts_with(SSM))
 }
 
 pub(super) async fn current_settings(sdk: &Sdk) -> Result<Vec<(Source, Settings)>, CloudError> {
@@ -42,7 +59,8 @@ pub(super) async fn current_settings(sdk: &Sdk) -> Result<Vec<(Source, Settings)
 
 fn by_every_name(listed: &LaunchTemplateVersion, alias: &str) -> Option<Vec<(Source, Settings)>> {
     let (id, name) = (listed.launch_template_id()?, listed.launch_template_name()?);
-    let settings = of_version(listed)?;
+    // One with a parameter is left to be read by name, which resolves it.
+    let settings = of_version(listed).filter(|settings| !names_a_parameter(settings))?;
     let names = [alias.to_owned(), listed.version_number?.to_string()].map(|version| {
         [
             Source::TemplateId { id: id.to_owned(), version: version.clone() },
@@ -56,13 +74,16 @@ fn of_version(version: &LaunchTemplateVersion) -> Option<Settings> {
     let data = version.launch_template_data()?;
     let named = data.instance_type().map(|name| Kind::Type(name.as_str().to_owned()));
     let volumes = data.block_device_mappings().iter();
+    let efas = data.network_interfaces().iter();
+    let efas = efas.filter(|it| matches!(it.interface_type(), Some("efa" | "efa-only")));
     let vcpus = |cpu: &aws_sdk_ec2::types::LaunchTemplateCpuOptions| {
         Some(i64::from(cpu.core_count?) * i64::from(cpu.threads_per_core?))
     };
     Some(Settings {
         kind: named.or_else(|| data.instance_requirements().map(requirements::of_template)),
         image: data.image_id.clone(),
-        disk_gib: disk(volumes.filter_map(|it| Some((it.device_name()?, it.ebs()?.volume_size?)))),
+        volumes: volumes.filter_map(|it| volume(it.device_name(), it.ebs()?.volume_size)).collect(),
+        efas: efas.map(|_| 1).sum(),
         vcpus: data.cpu_options().and_then(vcpus),
     })
 }
@@ -75,7 +96,8 @@ async fn configuration(sdk: &Sdk, name: &str) -> Result<Settings, CloudError> {
     Ok(Settings {
         kind: found.instance_type.clone().map(Kind::Type),
         image: found.image_id.clone(),
-        disk_gib: disk(volumes.filter_map(|it| Some((it.device_name()?, it.ebs()?.volume_size?)))),
+        volumes: volumes.filter_map(|it| volume(it.device_name(), it.ebs()?.volume_size)).collect(),
+        efas: 0,
         vcpus: None,
     })
 }
@@ -84,13 +106,8 @@ fn gone() -> CloudError {
     CloudError::NotFound("it does not exist".to_owned())
 }
 
-/// The root volume, or the data volume that Bottlerocket pairs with a tiny or unlisted root.
-fn disk<'a>(volumes: impl Iterator<Item = (&'a str, i32)> + Clone) -> Option<i64> {
-    let size = |devices: &[&str]| {
-        volumes.clone().find(|(device, _)| devices.contains(device)).map(|(_, gib)| i64::from(gib))
-    };
-    let root = size(&["/dev/xvda", "/dev/sda1"]);
-    root.filter(|gib| *gib >= 8).or_else(|| size(&["/dev/xvdb"])).or(root)
+fn volume(device: Option<&str>, gib: Option<i32>) -> Option<(String, i64)> {
+    Some((device?.to_owned(), gib?.into()))
 }
 
 pub(super) async fn node_group(sdk: &Sdk, id: &NodeGroupId) -> Result<NodeGroup, CloudError> {
@@ -107,6 +124,7 @@ pub(super) async fn node_group(sdk: &Sdk, id: &NodeGroupId) -> Result<NodeGroup,
         labels: labels(&found),
         taints: found.taints().iter().filter_map(taint).collect(),
         tags: found.tags.into_iter().flatten().collect(),
+        ami_type: found.ami_type.map(|name| name.as_str().to_owned()),
         disk_gib: found.disk_size.map(i64::from),
     })
 }
@@ -117,10 +135,6 @@ fn labels(group: &Nodegroup) -> Labels {
     let made = [
         ("eks.amazonaws.com/nodegroup", group.nodegroup_name()),
         ("eks.amazonaws.com/capacityType", group.capacity_type().map(|kind| kind.as_str())),
-        (
-            "kubernetes.io/os",
-            image.filter(|image| image.starts_with("WINDOWS")).and(Some("windows")),
-        ),
         ("amiType", image),
         ("diskSize", disk.as_deref()),
         ("k8sVersion", group.version()),
@@ -128,17 +142,4 @@ fn labels(group: &Nodegroup) -> Labels {
     let made =
         made.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())));
     made.chain(group.labels.clone().into_iter().flatten()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pods_use_the_root_volume_except_on_bottlerocket() {
-        let of = |volumes: &[(&str, i32)]| disk(volumes.iter().copied());
-        assert_eq!(of(&[("/dev/xvdb", 500), ("/dev/xvda", 80)]), Some(80));
-        assert_eq!(of(&[("/dev/xvda", 4), ("/dev/xvdb", 100)]), Some(100));
-        assert_eq!(of(&[("/dev/sdf", 500)]), None);
-    }
 }

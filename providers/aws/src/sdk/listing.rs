@@ -116,13 +116,13 @@ fn choices(listed: &AutoScalingGroup) -> Vec<Choice> {
         listed.launch_configuration_name().map(|name| Source::Configuration(name.to_owned()))
     });
     if overrides(listed).is_empty() {
-        return base.map(|source| Choice { source, kind: None }).into_iter().collect();
+        return base.map(|source| Choice { source, kind: None, image: None }).into_iter().collect();
     }
     let choice = |listed: &types::LaunchTemplateOverrides| {
         let own = listed.launch_template_specification().and_then(source);
         let named = listed.instance_type().map(|name| Kind::Type(name.to_owned()));
         let kind = named.or_else(|| listed.instance_requirements().map(requirements::of_override));
-        Some(Choice { source: own.or_else(|| base.clone())?, kind })
+        Some(Choice { source: own.or_else(|| base.clone())?, kind, image: listed.image_id.clone() })
     };
     overrides(listed).iter().filter_map(choice).collect()
 }

@@ -1,7 +1,8 @@
 //! The calls that read instance types.
 
 use aws_sdk_ec2::types::{
-    ArchitectureType, GpuDeviceInfo, InstanceTypeInfo, NetworkInfo, VirtualizationType,
+    ArchitectureType, GpuDeviceInfo, InstanceTypeInfo, NetworkInfo, NeuronDeviceInfo,
+    VirtualizationType,
 };
 use fleetnode_core::cloud::CloudError;
 
@@ -45,7 +46,7 @@ async fn describe(sdk: &Sdk, names: &[String]) -> Result<Vec<Machine>, CloudErro
 fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
     let gpus = info.gpu_info().into_iter().flat_map(|info| info.gpus()).filter_map(gpu);
     let neurons = info.neuron_info().into_iter().flat_map(|info| info.neuron_devices());
-    let neurons = neurons.filter_map(|chip| Some(("aws.amazon.com/neuron", chip.count?.into())));
+    let addresses = info.network_info().and_then(|network| network.ipv4_addresses_per_interface);
     let architectures = info.processor_info().map_or(&[][..], |cpu| cpu.supported_architectures());
     Some(Machine {
         name: info.instance_type()?.as_str().to_owned(),
@@ -53,7 +54,9 @@ fn machine(info: &InstanceTypeInfo) -> Option<Machine> {
         memory_mib: info.memory_info()?.size_in_mib?,
         arm: architectures.contains(&ArchitectureType::Arm64),
         network_pods: info.network_info().and_then(network_pods),
-        accelerators: gpus.chain(neurons).collect(),
+        interface_pods: addresses.map(|addresses| i64::from(addresses) - 1),
+        local_disks: info.instance_storage_supported == Some(true),
+        accelerators: gpus.chain(neurons.flat_map(neuron)).collect(),
     })
 }
 
@@ -66,6 +69,17 @@ fn gpu(device: &GpuDeviceInfo) -> Option<(&'static str, i64)> {
     };
     // A share of a GPU is listed as none, and the device plugin offers it as one.
     Some((resource, device.count?.max(1).into()))
+}
+
+/// The device plugin offers the same chips whole, under a new and an old name, and by the core.
+fn neuron(device: &NeuronDeviceInfo) -> [(&'static str, i64); 3] {
+    let chips = i64::from(device.count.unwrap_or(0));
+    let cores = i64::from(device.core_info().and_then(|cores| cores.count).unwrap_or(0));
+    [
+        ("aws.amazon.com/neuron", chips),
+        ("aws.amazon.com/neurondevice", chips),
+        ("aws.amazon.com/neuroncore", chips * cores),
+    ]
 }
 
 /// Each interface of the first card keeps one address, and two pods use the host's network.
@@ -81,7 +95,11 @@ pub(super) async fn matching(sdk: &Sdk, wanted: &Wanted) -> Result<Vec<String>, 
     let call = sdk
         .ec2
         .get_instance_types_from_instance_requirements()
-        .architecture_types(architecture(sdk, wanted.image.as_deref()).await?)
+        .architecture_types(if wanted.arm {
+            ArchitectureType::Arm64
+        } else {
+            ArchitectureType::X8664
+        })
         .virtualization_types(VirtualizationType::Hvm)
         .instance_requirements(wanted.requirements.clone());
     let (mut found, mut pages) = (Vec::new(), Pages::default());
@@ -93,21 +111,4 @@ pub(super) async fn matching(sdk: &Sdk, wanted: &Wanted) -> Result<Vec<String>, 
             return Ok(found);
         }
     }
-}
-
-async fn architecture(sdk: &Sdk, image: Option<&str>) -> Result<ArchitectureType, CloudError> {
-    let image = image.ok_or_else(|| {
-        CloudError::NotFound("the launch template names no image; give it one".to_owned())
-    })?;
-    // Resolving a parameter would need a permission more, and AWS's own name the architecture.
-    if image.starts_with("resolve:ssm:") {
-        let arm = image.contains("arm64") || image.contains("aarch64");
-        return Ok(if arm { ArchitectureType::Arm64 } else { ArchitectureType::X8664 });
-    }
-    let call = sdk.ec2.describe_images().image_ids(image);
-    let found = sdk.done("ec2:DescribeImages", call.send().await)?;
-    let architecture = found.images().first().and_then(|image| image.architecture());
-    let architecture = architecture
-        .ok_or_else(|| CloudError::NotFound(format!("the image {image} does not exist")))?;
-    Ok(architecture.as_str().into())
 }

@@ -3,6 +3,7 @@
 mod error;
 mod groups;
 mod hooks;
+mod images;
 mod launch;
 mod listing;
 mod machines;
@@ -11,6 +12,7 @@ mod requirements;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::Duration;
 
@@ -26,7 +28,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{
-    Api, Asg, Attempt, Calls, Machine, NodeGroup, NodeGroupId, Settings, Source, Wanted, Write,
+    Api, Asg, Attempt, Calls, Image, Machine, NodeGroup, NodeGroupId, Settings, Source, Wanted,
+    Write,
 };
 use hooks::{AwsClock, FreshCredentials};
 
@@ -198,6 +201,14 @@ impl Api for Sdk {
 
     async fn machines(&self, names: &[String]) -> Result<Vec<Machine>, CloudError> {
         machines::named(self, names).await
+    }
+
+    async fn images(&self, ids: &[String]) -> Result<Vec<Image>, CloudError> {
+        images::images(self, ids).await
+    }
+
+    async fn zone_ids(&self) -> Result<BTreeMap<String, String>, CloudError> {
+        images::zone_ids(self).await
     }
 
     async fn matching(&self, wanted: &Wanted) -> Result<Vec<String>, CloudError> {

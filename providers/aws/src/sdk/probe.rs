@@ -27,10 +27,8 @@ pub(super) async fn permits(sdk: &Sdk, action: &str) -> Result<(), CloudError> {
             sdk.settings(&Source::TemplateName { name, version: "1".to_owned() }).await.map(drop)
         }
         "ec2:DescribeInstanceTypes" => sdk.machines(&["m5.large".to_owned()]).await.map(drop),
-        "ec2:DescribeImages" => {
-            let call = sdk.ec2.describe_images().image_ids("ami-00000000000000000");
-            sdk.done("ec2:DescribeImages", call.send().await).map(drop)
-        }
+        "ec2:DescribeImages" => sdk.images(&["ami-00000000000000000".to_owned()]).await.map(drop),
+        "ec2:DescribeAvailabilityZones" => sdk.zone_ids().await.map(drop),
         "ec2:GetInstanceTypesFromInstanceRequirements" => sdk.matching(&tiny()).await.map(drop),
         "eks:DescribeNodegroup" => {
             sdk.node_group(&NodeGroupId { cluster: name.clone(), name }).await.map(drop)
@@ -66,5 +64,5 @@ fn tiny() -> Wanted {
     let requirements = InstanceRequirementsRequest::builder()
         .v_cpu_count(VCpuCountRangeRequest::builder().min(1).max(1).build())
         .memory_mib(MemoryMiBRequest::builder().min(0).build());
-    Wanted { requirements: requirements.build(), image: Some("resolve:ssm:x86_64".to_owned()) }
+    Wanted { requirements: requirements.build(), arm: false }
 }

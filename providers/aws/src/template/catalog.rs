@@ -1,34 +1,32 @@
-//! A cache of launch settings, instance types and managed node groups, shared by all groups.
+//! Reads the launch settings, images, instance types and managed node groups that groups share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use fleetnode_core::cloud::CloudError;
-use futures::{StreamExt, stream};
-use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-use super::Hardware;
+use super::cache::{Cache, RETRY};
 use super::tags::node_group_id;
+use super::{Hardware, Launch};
 use crate::api::{
-    Api, Asg, Choice, Kind, Machine, NodeGroup, NodeGroupId, Settings, Source, Wanted,
+    Api, Asg, Choice, Image, Kind, Machine, NodeGroup, NodeGroupId, SSM, Settings, Source, Wanted,
 };
 
-/// When to ask again for what was denied or not found, so that a repair needs no restart.
-const RETRY: Duration = Duration::from_secs(300);
 /// From this many templates on, listing all of the account's takes fewer calls.
 const MANY_TEMPLATES: usize = 8;
-const AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    settings: Shelf<Source, Settings>,
+    settings: Cache<Source, Settings>,
+    images: Cache<String, Image>,
     /// By the text of [`Wanted`], whose floats keep it from being a key.
-    matches: Shelf<String, Vec<String>>,
-    machines: Shelf<String, Machine>,
-    node_groups: Shelf<NodeGroupId, NodeGroup>,
+    matches: Cache<String, Vec<String>>,
+    machines: Cache<String, Machine>,
+    node_groups: Cache<NodeGroupId, NodeGroup>,
+    /// The region's, so there is one key.
+    zone_ids: Cache<(), BTreeMap<String, String>>,
     eks_silent_since: Option<Instant>,
 }
 
@@ -37,6 +35,8 @@ impl Catalog {
     /// regeneration has left unused. Each answer serves until a new one has come.
     pub(crate) fn expire(&mut self) {
         self.settings.expire();
+        self.images.expire();
+        self.zone_ids.expire();
         self.matches.expire();
         self.machines.expire();
         self.node_groups.expire();
@@ -46,7 +46,10 @@ impl Catalog {
     pub(crate) async fn fill(&mut self, api: &dyn Api, groups: &[Asg]) -> Result<(), CloudError> {
         let choices: Vec<_> = groups.iter().flat_map(|asg| &asg.choices).collect();
         let hardware = self.fill_hardware(api, &choices).await;
-        hardware.and(self.fill_node_groups(api, groups).await)
+        let zoned = groups.iter().filter(|asg| !asg.choices.is_empty());
+        let due = self.zone_ids.due(zoned.map(drop));
+        let zones = self.zone_ids.load(due, |()| api.zone_ids()).await;
+        hardware.and(zones).and(self.fill_node_groups(api, groups).await)
     }
 
     async fn fill_node_groups(&mut self, api: &dyn Api, groups: &[Asg]) -> Result<(), CloudError> {
@@ -82,22 +85,22 @@ impl Catalog {
     async fn fill_hardware(&mut self, api: &dyn Api, of: &[&Choice]) -> Result<(), CloudError> {
         let settings = self.fill_settings(api, of).await;
 
-        let wanted: FxHashMap<_, _> = of.iter().filter_map(|choice| self.wanted(choice)).collect();
+        let ids = of.iter().filter_map(|choice| self.image_id(choice));
+        let ids: BTreeSet<_> = ids.filter(|id| !id.starts_with(SSM)).cloned().collect();
+        let read = |ids: Vec<String>| async move { api.images(&ids).await };
+        let images = self.images.load_together(ids.into_iter(), read, |id, it| it.id == *id).await;
+
+        let wanted = of.iter().filter_map(|choice| self.wanted(choice).ok().flatten());
+        let wanted: BTreeMap<_, _> = wanted.collect();
         let due = self.matches.due(wanted.keys().cloned());
         let matches = self.matches.load(due, |key| api.matching(&wanted[&key])).await;
 
         let names = of.iter().filter_map(|choice| self.types(choice).ok()).flatten();
         let names: BTreeSet<_> = names.cloned().collect();
-        let due = self.machines.due(names.into_iter());
-        let found = if due.is_empty() { Ok(Vec::new()) } else { api.machines(&due).await };
-        let machines = self.machines.load(due, |name| {
-            let found = found.as_ref().map_err(Clone::clone);
-            std::future::ready(found.and_then(|found| {
-                let unknown = || CloudError::NotFound(format!("{} has no such type", api.region()));
-                found.iter().find(|machine| machine.name == name).cloned().ok_or_else(unknown)
-            }))
-        });
-        settings.and(matches).and(machines.await)
+        let read = |names: Vec<String>| async move { api.machines(&names).await };
+        let machines =
+            self.machines.load_together(names.into_iter(), read, |name, it| it.name == *name);
+        settings.and(images).and(matches).and(machines.await)
     }
 
     async fn fill_settings(&mut self, api: &dyn Api, of: &[&Choice]) -> Result<(), CloudError> {
@@ -130,147 +133,103 @@ impl Catalog {
         Ok((kind.ok_or_else(|| format!("{source} names no instance type; give it one"))?, settings))
     }
 
-    fn wanted(&self, choice: &Choice) -> Option<(String, Wanted)> {
-        let (Kind::Requirements(requirements), settings) = self.kind(choice).ok()? else {
-            return None;
-        };
-        let wanted = Wanted { requirements: *requirements.clone(), image: settings.image.clone() };
-        Some((format!("{wanted:?}"), wanted))
+    fn image_id<'a>(&'a self, choice: &'a Choice) -> Option<&'a String> {
+        choice.image.as_ref().or_else(|| self.settings.get(&choice.source).ok()?.image.as_ref())
+    }
+
+    fn image(&self, choice: &Choice) -> Result<Image, CloudError> {
+        let unnamed = || CloudError::NotFound("its launch template names none".to_owned());
+        let id = self.image_id(choice).ok_or_else(unnamed)?;
+        if !id.starts_with(SSM) {
+            return self.images.get(id).cloned();
+        }
+        // The names of AWS's own parameters say what their images are.
+        let name = id.to_lowercase();
+        let (arm, windows) =
+            (name.contains("arm64") || name.contains("aarch64"), name.contains("windows"));
+        Ok(Image { id: id.clone(), name, arm, windows })
+    }
+
+    /// What to ask AWS for if the choice has requirements, and its key.
+    fn wanted(&self, choice: &Choice) -> Result<Option<(String, Wanted)>, String> {
+        let (Kind::Requirements(requirements), _) = self.kind(choice)? else { return Ok(None) };
+        let image =
+            self.image(choice).map_err(|cause| format!("cannot read its image: {cause}"))?;
+        let wanted = Wanted { requirements: *requirements.clone(), arm: image.arm };
+        Ok(Some((format!("{wanted:?}"), wanted)))
     }
 
     fn types<'a>(&'a self, choice: &'a Choice) -> Result<&'a [String], String> {
         if let (Kind::Type(name), _) = self.kind(choice)? {
             return Ok(std::slice::from_ref(name));
         }
-        let key = self.wanted(choice).map(|(key, _)| key).unwrap_or_default();
+        let key = self.wanted(choice)?.map(|(key, _)| key).unwrap_or_default();
         let names = self.matches.get(&key).map(Vec::as_slice);
         names.map_err(|cause| format!("cannot match its instance requirements: {cause}"))
     }
 
     /// What is known of a group's nodes. AWS launches those choices that work, so they suffice.
     pub(crate) fn hardware(&self, asg: &Asg) -> Hardware {
-        let (mut machines, mut faults) = (Vec::new(), Vec::new());
+        let (mut launches, mut faults) = (Vec::new(), Vec::new());
         for choice in &asg.choices {
-            if let Err(fault) = self.add_machines(choice, &mut machines, &mut faults) {
+            if let Err(fault) = self.add_launches(choice, &mut launches, &mut faults) {
                 faults.push(fault);
             }
         }
         faults.dedup();
-        let mut machines = match faults.first() {
-            Some(fault) if machines.is_empty() => Err(fault.clone()),
+        let mut launches = match faults.first() {
+            Some(fault) if launches.is_empty() => Err(fault.clone()),
             None if asg.choices.is_empty() => Err("it has no launch template; give it one".into()),
-            _ => Ok(machines),
+            _ => Ok(launches),
         };
-        let mut warnings = if machines.is_ok() { faults } else { Vec::new() };
+        let mut warnings = if launches.is_ok() { faults } else { Vec::new() };
         let managed = node_group_id(&asg.group.tags).and_then(|id| {
             let fault = |cause| format!("cannot read its EKS node group {}: {cause}", id.name);
             match self.node_groups.get(&id) {
                 Ok(managed) => return Some(managed.clone()),
                 // Without its taints, nodes would be bought for pods that cannot use them.
-                Err(cause) if cause.is_transient() => machines = Err(fault(cause)),
+                Err(cause) if cause.is_transient() => launches = Err(fault(cause)),
                 Err(cause) => warnings.push(fault(cause)),
             }
             None
         });
-        Hardware { machines, managed, warnings }
+        let zone_ids = self.zone_ids.get(&()).cloned().unwrap_or_default();
+        Hardware { launches, managed, zone_ids, warnings }
     }
 
-    fn add_machines(
+    fn add_launches(
         &self,
         choice: &Choice,
-        machines: &mut Vec<(Machine, Option<i64>)>,
+        launches: &mut Vec<Launch>,
         faults: &mut Vec<String>,
     ) -> Result<(), String> {
-        let (_, settings) = self.kind(choice)?;
+        let (kind, settings) = self.kind(choice)?;
+        let image = match self.image(choice) {
+            // Until it is read, a Windows group would pass for Linux.
+            Err(cause) if cause.is_transient() => {
+                return Err(format!("cannot read its image: {cause}"));
+            }
+            image => image.ok(),
+        };
+        if matches!(kind, Kind::Requirements(_))
+            && let Some(Image { id, arm: false, .. }) = &image
+            && id.strip_prefix(SSM).is_some_and(|name| !name.starts_with("/aws/service/"))
+        {
+            faults.push(format!(
+                "its image {id} cannot be resolved, and is taken for x86_64; allow \
+                 ssm:GetParameters on that parameter"
+            ));
+        }
         for name in self.types(choice)? {
             match self.machines.get(name) {
-                Ok(machine) => {
-                    let vcpus = settings.vcpus.unwrap_or(machine.vcpus);
-                    machines.push((Machine { vcpus, ..machine.clone() }, settings.disk_gib));
-                }
+                Ok(machine) => launches.push(Launch {
+                    machine: machine.clone(),
+                    settings: settings.clone(),
+                    image: image.clone(),
+                }),
                 Err(cause) => faults.push(format!("cannot read instance type {name}: {cause}")),
             }
         }
         Ok(())
-    }
-}
-
-/// The answers to one kind of question.
-struct Shelf<K, V>(FxHashMap<K, Answer<V>>);
-
-struct Answer<V> {
-    value: Result<V, CloudError>,
-    /// When to ask again; a good answer lasts until it is expired.
-    due: Option<Instant>,
-    used: bool,
-}
-
-impl<K, V> Default for Shelf<K, V> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
-    }
-}
-
-impl<K: Clone + Eq + std::hash::Hash, V> Shelf<K, V> {
-    fn get(&self, key: &K) -> Result<&V, CloudError> {
-        let unread = || CloudError::Unavailable("it has not been read yet".to_owned());
-        self.0.get(key).ok_or_else(unread)?.value.as_ref().map_err(Clone::clone)
-    }
-
-    fn expire(&mut self) {
-        self.0.retain(|_, answer| {
-            answer.due = Some(Instant::now());
-            std::mem::take(&mut answer.used)
-        });
-    }
-
-    /// Those of the keys that must be asked for, each once.
-    fn due(&mut self, keys: impl Iterator<Item = K>) -> Vec<K> {
-        let (mut due, now) = (Vec::new(), Instant::now());
-        for key in keys {
-            let fresh = self.0.get_mut(&key).is_some_and(|answer| {
-                answer.used = true;
-                answer.due.is_none_or(|due| now < due)
-            });
-            if !fresh && !due.contains(&key) {
-                due.push(key);
-            }
-        }
-        due
-    }
-
-    fn put(&mut self, key: K, value: Result<V, CloudError>) {
-        let due = value.as_ref().err().map(|error| {
-            Instant::now() + if error.is_transient() { Duration::ZERO } else { RETRY }
-        });
-        // Only AWS's word that the thing is gone takes the place of a good answer.
-        let gone = matches!(value, Err(CloudError::NotFound(_) | CloudError::Refused(_)));
-        match self.0.get_mut(&key) {
-            Some(old) if old.value.is_ok() && value.is_err() && !gone => old.due = due,
-            _ => drop(self.0.insert(key, Answer { value, due, used: true })),
-        }
-    }
-
-    /// Asks for each key, but stops at an error that the rest would meet too.
-    async fn load<F>(&mut self, keys: Vec<K>, read: impl Fn(K) -> F) -> Result<(), CloudError>
-    where
-        F: Future<Output = Result<V, CloudError>>,
-    {
-        let reads: Vec<_> = keys.iter().cloned().map(read).collect();
-        let mut answers = stream::iter(reads).buffered(AT_ONCE);
-        let mut general: Option<CloudError> = None;
-        for key in keys {
-            let answer = match &general {
-                Some(error) => Some(Err(error.clone())),
-                None => answers.next().await,
-            };
-            let Some(answer) = answer else { break };
-            let error = answer.as_ref().err();
-            general = error
-                .filter(|it| it.is_transient() || matches!(it, CloudError::Denied(_)))
-                .cloned();
-            self.put(key, answer);
-        }
-        general.filter(CloudError::is_transient).map_or(Ok(()), Err)
     }
 }

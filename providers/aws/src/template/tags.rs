@@ -31,6 +31,10 @@ impl Tagged {
             .filter_map(|(key, value)| Some((key.split_once("eks:")?.1.to_owned(), value.clone())))
             .filter(|(name, _)| !name.is_empty())
             .collect();
+        let node_group = node_group_id(tags).map(|id| id.name);
+        tagged
+            .labels
+            .extend(node_group.map(|name| ("eks.amazonaws.com/nodegroup".to_owned(), name)));
         tags.iter().for_each(|(key, value)| tagged.add(key, value));
         tagged
     }

@@ -1,0 +1,42 @@
+//! The calls that read images and zones.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types::{self, ArchitectureValues, Filter};
+use fleetnode_core::cloud::CloudError;
+
+use super::Sdk;
+use crate::api::Image;
+
+/// The most values of a filter.
+const BATCH: usize = 200;
+
+/// A filter, unlike a list of IDs, does not fail the call for one image that is gone.
+pub(super) async fn images(sdk: &Sdk, ids: &[String]) -> Result<Vec<Image>, CloudError> {
+    let mut found = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        let filter = Filter::builder().name("image-id").set_values(Some(batch.to_vec()));
+        // A template goes on launching an image after it is deprecated.
+        let call = sdk.ec2.describe_images().filters(filter.build()).include_deprecated(true);
+        let listed = sdk.done("ec2:DescribeImages", call.send().await)?;
+        found.extend(listed.images().iter().filter_map(image));
+    }
+    Ok(found)
+}
+
+fn image(listed: &types::Image) -> Option<Image> {
+    Some(Image {
+        id: listed.image_id.clone()?,
+        name: listed.name.clone().unwrap_or_default(),
+        arm: listed.architecture == Some(ArchitectureValues::Arm64),
+        // The API answers in lower case, and its model says `Windows`.
+        windows: listed.platform().is_some_and(|it| it.as_str().eq_ignore_ascii_case("windows")),
+    })
+}
+
+pub(super) async fn zone_ids(sdk: &Sdk) -> Result<BTreeMap<String, String>, CloudError> {
+    let call = sdk.ec2.describe_availability_zones();
+    let listed = sdk.done("ec2:DescribeAvailabilityZones", call.send().await)?;
+    let zones = listed.availability_zones.into_iter().flatten();
+    Ok(zones.filter_map(|zone| zone.zone_name.zip(zone.zone_id)).collect())
+}
