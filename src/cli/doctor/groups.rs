@@ -1,8 +1,9 @@
 //! Whether the groups' settings and tags suit the mode.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fleetnode_core::cloud::Group;
+use fleetnode_core::cloud::{ChosenBy, Group};
 use fleetnode_core::min_size::{FLOOR_TAG, OPERATOR_TAG};
 
 use super::{Finding, Status};
@@ -17,6 +18,7 @@ const MOST_TAGS: usize = 50;
 /// `unmatched` says which of the flags found no group.
 pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -> Vec<Finding> {
     let mut findings: Vec<_> = unmatched.iter().map(|it| Status::Fail.of("aws", it)).collect();
+    findings.extend(several_clusters(groups));
     for group in groups {
         let check = format!("group {}", group.name);
         // A group that is refused or has no template lists that among its faults, and first.
@@ -41,6 +43,20 @@ pub(super) fn check(groups: &[Arc<Group>], unmatched: Vec<String>, mode: Mode) -
         findings.extend(found.iter().map(|(status, message)| status.of(&check, message)));
     }
     findings
+}
+
+fn several_clusters(groups: &[Arc<Group>]) -> Option<Finding> {
+    let discovered = groups.iter().filter(|group| group.chosen_by != ChosenBy::Name);
+    let named: Vec<_> = discovered.map(|it| it.clusters()).filter(|it| !it.is_empty()).collect();
+    let all: BTreeSet<_> = named.iter().flatten().copied().collect();
+    if all.is_empty() || all.iter().any(|cluster| named.iter().all(|it| it.contains(cluster))) {
+        return None;
+    }
+    let message = format!(
+        "discovery finds groups of the clusters {}; add {CLUSTER_TAG}NAME to its tags",
+        Vec::from_iter(all).join(", ")
+    );
+    Some(Status::Warn.of("aws", message))
 }
 
 fn risks(group: &Group, mode: Mode) -> impl Iterator<Item = (Status, String)> {
@@ -95,4 +111,24 @@ fn risks(group: &Group, mode: Mode) -> impl Iterator<Item = (Status, String)> {
     ]
     .into_iter()
     .flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetnode_core::cloud::Bounds;
+
+    use super::*;
+
+    #[test]
+    fn discovery_that_spans_clusters_is_found() {
+        let group = |cluster: &str| {
+            let mut group = Group::new(cluster.into(), Bounds { min: 0, max: 1 });
+            group.tags.insert(format!("{CLUSTER_TAG}{cluster}"), "owned".to_owned());
+            Arc::new(group)
+        };
+        assert!(several_clusters(&[]).is_none());
+        assert!(several_clusters(&[group("prod"), group("prod")]).is_none());
+        let finding = several_clusters(&[group("prod"), group("test")]).unwrap();
+        assert!(finding.message.contains("clusters prod, test"));
+    }
 }
