@@ -25,6 +25,13 @@ async fn every_way_to_launch_gives_a_template_and_a_broken_one_spoils_only_its_g
     ] {
         aws.create_group(GroupSpec::new(name).instance_type(kind)).await;
     }
+    let windows = [
+        ("LaunchConfigurationName", "windows"),
+        ("InstanceType", "m5.xlarge"),
+        ("ImageId", "ami-ekswin"),
+    ];
+    aws.call("autoscaling", "CreateLaunchConfiguration", &windows).await;
+    aws.create_group(GroupSpec::new("windows").with("LaunchConfigurationName", "windows")).await;
     let types = [("1.InstanceType", "r5.xlarge"), ("2.InstanceType", "c5.2xlarge")];
     aws.create_group(mixed("mixed", "arm", &types)).await;
     aws.rewrite_group("broken", |group| group.at("LaunchTemplate").set("LaunchTemplateId", "lt-0"));
@@ -46,6 +53,8 @@ async fn every_way_to_launch_gives_a_template_and_a_broken_one_spoils_only_its_g
     assert_eq!(asked.get("InstanceRequirements.MemoryMiB.Min"), "8192");
     assert_eq!(asked.get("ArchitectureType.1"), "x86_64");
 
+    assert_eq!(node("windows").labels["kubernetes.io/os"], "windows");
+    assert_eq!(node("windows").allocatable.pods, 14);
     assert_eq!(node("arm").labels["kubernetes.io/arch"], "arm64");
     assert_eq!(node("arm").allocatable.get("nvidia.com/gpu"), 1);
     assert_eq!(node("neuron").allocatable.get("aws.amazon.com/neuron"), 1);

@@ -32,7 +32,7 @@ impl Os {
     pub(super) fn of(image: Option<&Image>, ami_type: Option<&str>, tagged: Option<&str>) -> Self {
         let name = image.map_or("", |image| &image.name);
         let names = format!("{name} {}", ami_type.unwrap_or("")).to_lowercase();
-        let windows = image.is_some_and(|image| image.windows)
+        let windows = image.is_some_and(|image| image.windows && !predates_kubernetes(name))
             || ami_type.is_some_and(|name| name.starts_with("WINDOWS"));
         if tagged.map_or(windows, |os| os == "windows") {
             // An image's name may end in its date, so the first year is the release.
@@ -69,4 +69,11 @@ impl Os {
         let others = self != Self::Bottlerocket && volumes.len() > usize::from(root.is_some());
         Disk { gib: gib.unwrap_or(default), guessed: gib.is_none() || others }
     }
+}
+
+/// No kubelet runs on Windows Server before 2019, so such an image says nothing of a node. It is
+/// a placeholder, as most of those that emulators of AWS offer are.
+fn predates_kubernetes(name: &str) -> bool {
+    let year = name.strip_prefix("Windows_Server-").and_then(|rest| rest.get(..4));
+    year.is_some_and(|year| ("2003".."2019").contains(&year))
 }
