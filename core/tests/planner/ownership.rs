@@ -146,3 +146,13 @@ fn without_a_joined_sibling_only_a_launch_that_was_asked_for_is_ended() {
         assert!(world.first().never_joined.is_empty());
     }
 }
+
+#[test]
+fn an_instance_that_has_lost_its_node_is_ours_to_end() {
+    let mut world = World::arena(0);
+    world.add_node(0);
+    world.plan();
+    world.cluster.nodes.clear();
+    world.plan();
+    assert_eq!(world.wait(15 * MINUTE).first().never_joined.len(), 1);
+}

@@ -24,7 +24,7 @@ fn is_protected(survey: &Survey, member: &Member) -> bool {
 pub(crate) fn never_joined(survey: &Survey, snapshot: &Snapshot) -> Vec<InstanceId> {
     let has_node = survey.members.iter().any(|member| member.node.is_some());
     let meant_for_us = |member: &Member| match member.history.launch {
-        Launch::Asked => true,
+        Launch::Ours => true,
         Launch::Seen => survey.surely_ours,
         Launch::Unseen => has_node,
     };

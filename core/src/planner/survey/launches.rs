@@ -14,7 +14,8 @@ pub(crate) enum Launch {
     Unseen,
     /// It came later, though no plan asked for it.
     Seen,
-    Asked,
+    /// A plan asked for it, or it has been a node here.
+    Ours,
 }
 
 /// An instance's past.
@@ -51,7 +52,7 @@ impl Launches {
         let known = || group.live().filter(|it| self.instances.contains_key(&it.id)).count();
         let launch = match self.watched {
             None => Launch::Unseen,
-            Some(_) if self.asked > known() as u64 => Launch::Asked,
+            Some(_) if self.asked > known() as u64 => Launch::Ours,
             Some(_) => Launch::Seen,
         };
         let new =
@@ -80,7 +81,7 @@ impl History {
         let stamps = node.map(|node| (node.created, node.ready_changed));
         let when = |stamp| last_plan.map_or(now.past(stamp), |last| now.past(stamp).max(last));
         match (std::mem::replace(&mut self.stamps, stamps), stamps) {
-            (Some(_), None) => self.since = now.monotonic,
+            (Some(_), None) => (self.launch, self.since) = (Launch::Ours, now.monotonic),
             (None, None) => {}
             (old, Some((created, ready_changed))) => {
                 if old.is_none_or(|old| old.0 != created) {

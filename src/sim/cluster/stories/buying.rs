@@ -100,12 +100,14 @@ fn a_runaway_fleet_grows_by_one_step_each_boot_time() {
 }
 
 #[test]
-fn a_schedule_is_exempt_from_the_limit_on_growth() {
+fn a_schedule_obeys_the_limit_on_growth() {
     let mut story = Story::new(Mode::Plugin, 0, 1000);
     let (from, reason) = (Timestamp::UNIX_EPOCH, "an event".to_owned());
     let event = Known { from, until: None, replicas: 1500, scheduled: true, reason };
     story.watch = Box::new(move |cluster| cluster.fleets[0].known = vec![event.clone()]);
     story.wait(10);
+    assert_eq!(story.desired(), 100);
+    story.wait(3 * (BOOT + 20));
     assert_eq!(story.desired(), 500);
 }
 
@@ -138,7 +140,8 @@ fn a_schedule_from_20_to_400_leaves_no_pod_waiting_and_is_bought_just_in_time() 
     }
     // Agones opens the window 90 s early, and the first step after that sees it.
     assert_eq!((changed, story.desired()), (Some(30 * 60 - 80), 134));
-    assert!((BOOT..=BOOT + 60).contains(&changed.unwrap().abs_diff(bought.unwrap())));
+    // The limit on growth makes two steps of it.
+    assert!((2 * BOOT..=2 * BOOT + 60).contains(&changed.unwrap().abs_diff(bought.unwrap())));
 }
 
 /// Ten nodes are on their way for 30 replicas, and so many more pods of no fleet are pending.

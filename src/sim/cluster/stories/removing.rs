@@ -223,7 +223,8 @@ fn standalone_lifts_its_taint_when_demand_returns_or_after_a_restart() {
 #[test]
 fn standalone_replaces_an_instance_that_never_joins_even_at_max() {
     for max in [1, 5] {
-        let mut story = Story::new(Mode::Standalone, 1, max);
+        let mut story = Story::new(Mode::Standalone, 0, max);
+        story.scale(3, 20);
         let dead = story.group().instances.remove(0);
         let (id, node) = (dead.id.clone(), dead.provider_id.clone());
         story.watch = Box::new(move |cluster| cluster.nodes.retain(|it| it.provider_id != node));
