@@ -140,11 +140,8 @@ fn over_limit(error: &Error, in_alias: bool) -> Option<String> {
         },
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Some(too_deep()),
         Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } if !in_alias => Some(too_many()),
-        Error::Budget {
-            breach: BudgetBreach::Nodes { .. } | BudgetBreach::ScalarBytes { .. },
-            ..
-        }
-        | Error::AliasReplayLimitExceeded { .. } => {
+        // The other budgets are all of anchors and aliases.
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             Some("its YAML has too many values once aliases expand; write them out".to_owned())
         }
         _ => None,
