@@ -127,6 +127,10 @@ fn a_group_that_came_with_instances_which_do_not_join_is_left_alone() {
     tag(&mut tagged, 0, CONVENTIONS[0], "staging");
     assert_eq!(tagged.first().ownership, Ownership::NotJoined { instances: 3 });
 
+    let mut discovered = world.clone();
+    discovered.group(0).chosen_by = ChosenBy::SharedTag;
+    assert_eq!(discovered.first().ownership, Ownership::NotJoined { instances: 3 });
+
     assert_eq!(world.floor(), 10, "they may be booting");
     let group = world.wait(15 * MINUTE).first();
     assert_eq!((group.ownership.is_ours(), group.target, group.never_joined.len()), (false, 0, 0));

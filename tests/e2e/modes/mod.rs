@@ -2,6 +2,7 @@
 
 mod alongside;
 mod commands;
+mod limits;
 mod plugin;
 mod standalone;
 mod stored;

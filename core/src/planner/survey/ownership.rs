@@ -185,7 +185,10 @@ pub(crate) fn judge<'g>(
                     ambiguous()
                 } else {
                     let has_nodes = live && !snapshot.cluster.nodes.is_empty();
-                    unless_never_joined(members, has_nodes && (tagged || !ours.is_empty()))
+                    unless_never_joined(
+                        members,
+                        has_nodes && (tagged || anybodys || !ours.is_empty()),
+                    )
                 }
             }
         };
