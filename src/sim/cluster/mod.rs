@@ -1,38 +1,77 @@
-//! A small cluster in memory on top of the simulated cloud, for `demo` and for tests.
+//! The simulated cluster: the simulated cloud's instances as nodes, with one fleet and its sessions.
 //!
-//! It plays the kubelet, the scheduler and Agones for one fleet of game servers.
+//! `demo`, the executor's stories and the fault schedules run the real cycle and executor on it.
+//! A step costs one pass over the instances, and a logarithm for each pod or session that changes.
 
+#![cfg_attr(not(test), allow(dead_code, reason = "`demo` has no sessions and no autoscaler"))]
+
+mod api_server;
+mod autoscaler;
+mod fleet;
+mod fleetnode;
+mod nodes;
+mod sessions;
 #[cfg(test)]
 mod stories;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use fleetnode_core::cloud::{Bounds, Group, GroupName, InstanceState};
-use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, REMOVAL_TAINT, Role};
+use fleetnode_core::cluster::NodeShape;
 use fleetnode_core::demand::{Demand, FleetRef};
-use fleetnode_core::gate::Permit;
-use fleetnode_core::pod::{Effect, PodShape, Taint};
+use fleetnode_core::planner::DEFAULT_BOOT_TIME;
+use fleetnode_core::pod::PodShape;
 use fleetnode_core::resources::Resources;
 use fleetnode_core::time::after;
 use fleetnode_sim::SimCloud;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::executor::{NodeAccess, RecordStore};
-use crate::kubernetes::store::ApiError;
+use fleet::{Fleet, Placement};
+pub(crate) use fleetnode::Fleetnode;
+use nodes::Node;
+use sessions::Sessions;
 
-/// How far [`Sandbox::step`] moves time.
+/// How far [`SimCluster::step`] moves time. A pod starts in one step.
 pub(crate) const STEP: Duration = Duration::from_secs(10);
-pub(crate) const NODE_CPU: i64 = 3920;
 /// A server of 1100m with Agones' sidecar.
 pub(crate) const SERVER_CPU: i64 = 1130;
-const SERVERS_PER_NODE: u32 = (NODE_CPU / SERVER_CPU) as u32;
+/// What a node has left when it is full of servers.
+const SPARE_CPU: i64 = 530;
 
-pub(crate) struct Sandbox {
+/// What a simulated cluster is made of.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Spec {
+    pub(crate) start: Timestamp,
+    pub(crate) boot_time: Duration,
+    pub(crate) pods_per_node: u32,
+    pub(crate) placement: Placement,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            start: Timestamp::UNIX_EPOCH,
+            boot_time: DEFAULT_BOOT_TIME,
+            pods_per_node: 3,
+            placement: Placement::default(),
+        }
+    }
+}
+
+impl Spec {
+    pub(crate) fn node_cpu(&self) -> i64 {
+        SERVER_CPU * i64::from(self.pods_per_node) + SPARE_CPU
+    }
+}
+
+pub(crate) struct SimCluster {
     pub(crate) cloud: Arc<SimCloud>,
+    pub(crate) spec: Spec,
+    /// The groups whose instances join this cluster.
     groups: Vec<GroupName>,
     shape: Arc<NodeShape>,
     demand: Demand,
@@ -41,27 +80,19 @@ pub(crate) struct Sandbox {
 
 #[derive(Debug, Default)]
 struct State {
-    now: Timestamp,
-    replicas: u32,
-    /// By provider ID, which is also the node's name.
-    machines: BTreeMap<Arc<str>, Machine>,
-    document: Option<Vec<u8>>,
+    fleet: Fleet,
+    sessions: Sessions,
+    /// The ConfigMap that holds the executor's records.
+    records: Option<Vec<u8>>,
 }
 
-#[derive(Debug, Default, Clone)]
-struct Machine {
-    joined: Timestamp,
-    idle: u32,
-    busy: u32,
-    taint: Option<&'static str>,
-}
-
-impl Sandbox {
-    /// A cluster with these empty groups and the fleet `default/arena`.
-    pub(crate) fn new(now: Timestamp, boot_time: Duration, groups: &[(&str, Bounds)]) -> Self {
-        let allocatable = Resources::new(NODE_CPU, 15 << 30, 58);
+impl SimCluster {
+    /// A cluster with these groups, each at its min, and the fleet `default/arena`.
+    pub(crate) fn new(spec: Spec, groups: &[(&str, Bounds)]) -> Self {
+        let pods = i64::from(spec.pods_per_node);
+        let allocatable = Resources::new(spec.node_cpu(), (5 * pods) << 30, pods.max(58));
         let shape = Arc::new(NodeShape { allocatable, ..Default::default() });
-        let cloud = Arc::new(SimCloud::new(now, boot_time));
+        let cloud = Arc::new(SimCloud::new(spec.start, spec.boot_time));
         for (name, bounds) in groups {
             let mut group = Group::new((*name).into(), *bounds);
             group.zones = vec!["us-east-1a".to_owned()];
@@ -77,140 +108,94 @@ impl Sandbox {
             ..Default::default()
         };
         let groups = groups.iter().map(|(name, _)| (*name).into()).collect();
-        Self {
-            cloud,
-            groups,
-            shape,
-            demand,
-            state: Mutex::new(State { now, ..Default::default() }),
-        }
+        let fleet = Fleet::new(spec.start, spec.placement, spec.pods_per_node);
+        let state = Mutex::new(State { fleet, ..Default::default() });
+        Self { cloud, spec, groups, shape, demand, state }
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.state.lock().now
+        self.fleet().now
     }
 
-    /// Moves time on: instances become nodes and leave, and the fleet is scaled to `replicas`.
-    pub(crate) fn step(&self, replicas: u32) {
-        let mut state = self.state.lock();
-        let now = after(state.now, STEP);
-        self.cloud.advance(now);
-        let mut before = std::mem::take(&mut state.machines);
-        for group in self.groups.iter().filter_map(|name| self.cloud.truth(name)) {
-            for instance in group.live().filter(|instance| instance.state == InstanceState::Running)
-            {
-                let known = before.remove(&instance.provider_id);
-                let machine = known.unwrap_or(Machine { joined: now, ..Default::default() });
-                state.machines.insert(instance.provider_id.clone(), machine);
-            }
-        }
-        (state.now, state.replicas) = (now, replicas);
-        state.scale();
+    /// The fleet and its nodes. Every other method waits until this is dropped.
+    pub(crate) fn fleet(&self) -> MappedMutexGuard<'_, Fleet> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.fleet)
+    }
+
+    /// Every other method waits until this is dropped.
+    pub(crate) fn sessions(&self) -> MappedMutexGuard<'_, Sessions> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.sessions)
+    }
+
+    /// The stored records. Every other method waits until this is dropped.
+    pub(crate) fn records(&self) -> MappedMutexGuard<'_, Option<Vec<u8>>> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.records)
     }
 
     /// The replicas that have no node.
     pub(crate) fn waiting(&self) -> u32 {
-        let state = self.state.lock();
-        state.replicas.saturating_sub(state.running())
+        self.fleet().pending()
     }
 
-    /// The cluster as watches would show it.
-    pub(crate) fn cluster(&self) -> Cluster {
-        let waiting = self.waiting() as usize;
-        let state = self.state.lock();
-        let shape = self.demand.shape.clone();
-        let server =
-            Pod { shape, fleet: Some(0), role: Role::Replica, pinned: true, ..Default::default() };
-        let nodes = state.machines.iter().map(|(id, machine)| Node {
-            name: id.clone(),
-            provider_id: id.clone(),
-            shape: machine.taint.map_or_else(|| self.shape.clone(), |key| self.tainted(key)),
-            created: machine.joined,
-            ready: true,
-            ready_changed: machine.joined,
-            busy: machine.busy > 0,
-            pods: vec![server.clone(); machine.servers() as usize],
-            ..Default::default()
-        });
-        Cluster {
-            nodes: nodes.collect(),
-            pending: vec![Pod { unschedulable: true, ..server.clone() }; waiting],
-            fleets: vec![Demand { replicas: state.replicas, ..self.demand.clone() }],
-            ..Default::default()
+    /// Moves time on by one step, and scales the fleet to `replicas`.
+    pub(crate) fn step(&self, replicas: u32) {
+        self.advance();
+        self.fleet().scale(replicas);
+    }
+
+    /// Moves time on by one step: nodes come and go, pods start, and sessions end and begin.
+    /// Returns the nodes that went.
+    pub(crate) fn advance(&self) -> Vec<Node> {
+        let now = after(self.now(), STEP);
+        self.fleet().now = now;
+        self.cloud.advance(now);
+        let gone = self.follow_cloud();
+        let State { fleet, sessions, .. } = &mut *self.state.lock();
+        fleet.finish_starting();
+        sessions.advance(fleet);
+        gone
+    }
+
+    /// Makes the instances in service the nodes, and returns the nodes that went.
+    pub(crate) fn follow_cloud(&self) -> Vec<Node> {
+        let State { fleet, sessions, .. } = &mut *self.state.lock();
+        let (now, mut staying) = (fleet.now, Vec::with_capacity(fleet.nodes.iter().len()));
+        for name in &self.groups {
+            self.cloud.inspect(name, |group| {
+                let instances = group.instances.iter();
+                for instance in instances.filter(|it| it.state == InstanceState::Running) {
+                    let known = fleet.nodes.id(&instance.provider_id);
+                    staying.push(known.unwrap_or_else(|| {
+                        fleet.nodes.add(Node {
+                            name: instance.provider_id.clone(),
+                            group: name.clone(),
+                            instance: instance.id.clone(),
+                            joined: now,
+                            emptied: now,
+                            taints: Vec::new(),
+                            replicas: Vec::new(),
+                        })
+                    }));
+                }
+            });
         }
+        staying.sort_unstable();
+        let ids = fleet.nodes.iter().map(|(id, _)| id);
+        let leaving: Vec<_> = ids.filter(|id| staying.binary_search(id).is_err()).collect();
+        let gone: Vec<_> = leaving.into_iter().filter_map(|id| fleet.remove_node(id)).collect();
+        sessions.cut_short += gone.iter().map(Node::sessions).sum::<usize>() as u64;
+        gone
     }
 
-    fn tainted(&self, key: &str) -> Arc<NodeShape> {
-        let taint = Taint { key: key.to_owned(), value: String::new(), effect: Effect::NoSchedule };
-        Arc::new(NodeShape { taints: vec![taint], ..NodeShape::clone(&self.shape) })
+    /// A session of this length arrives. It takes a Ready replica, or waits for one.
+    pub(crate) fn arrive(&self, length: Duration) {
+        let State { fleet, sessions, .. } = &mut *self.state.lock();
+        sessions.arrive(fleet, length);
     }
 
-    fn machine(&self, node: &str) -> Machine {
-        self.state.lock().machines.get(node).cloned().unwrap_or_default()
-    }
-}
-
-impl Machine {
-    fn servers(&self) -> u32 {
-        self.idle + self.busy
-    }
-}
-
-impl State {
-    fn running(&self) -> u32 {
-        self.machines.values().map(Machine::servers).sum()
-    }
-
-    /// Fills the fullest nodes first and empties the emptiest first, as Agones' Packed does.
-    fn scale(&mut self) {
-        let running = self.running();
-        let (mut add, mut drop) =
-            (self.replicas.saturating_sub(running), running.saturating_sub(self.replicas));
-        let mut machines: Vec<_> = self.machines.values_mut().collect();
-        machines.sort_by_key(|machine| machine.servers());
-        for machine in &mut machines {
-            let dropped = drop.min(machine.idle);
-            machine.idle -= dropped;
-            drop -= dropped;
-        }
-        for machine in machines.iter_mut().rev().filter(|machine| machine.taint.is_none()) {
-            let added = add.min(SERVERS_PER_NODE - machine.servers());
-            machine.idle += added;
-            add -= added;
-        }
-    }
-}
-
-#[async_trait]
-impl NodeAccess for Sandbox {
-    async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
-        Ok((self.machine(node).busy > 0).then(|| "an allocated server".to_owned()))
-    }
-
-    async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
-        Ok((self.machine(node).servers() > 0).then(|| "it runs a server".to_owned()))
-    }
-
-    async fn set_taint(&self, _: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
-        if let Some(machine) = self.state.lock().machines.get_mut(node) {
-            machine.taint = tainted.then_some(REMOVAL_TAINT);
-        }
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl RecordStore for Sandbox {
-    async fn installation(&self) -> Result<u32, ApiError> {
-        Ok(7)
-    }
-
-    async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
-        Ok(self.state.lock().document.clone())
-    }
-
-    async fn save(&self, _: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
-        self.state.lock().document = Some(document);
-        Ok(())
+    /// A session of this length starts on this very node, if it has room for one.
+    pub(crate) fn arrive_on(&self, node: &str, length: Duration) {
+        let State { fleet, sessions, .. } = &mut *self.state.lock();
+        sessions.start_on(fleet, node, length);
     }
 }

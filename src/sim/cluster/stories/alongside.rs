@@ -65,7 +65,7 @@ fn an_unregistered_group_is_released() {
     story.set_busy(&story.live()[0], true);
     story.wait(10);
     assert_eq!(story.protected().len(), 1);
-    story.sandbox.cloud.unregister(&story.name);
+    story.cluster.cloud.unregister(&story.name);
     story.wait(10);
     assert_eq!((mins(&story), story.protected(), story.desired()), ((2, None), vec![], 10));
     assert_eq!(story.executor.concerns(story.outlook.as_ref().unwrap()), []);
@@ -85,7 +85,7 @@ fn release_finds_groups_by_their_tags_and_spares_another_installations() {
     let story = Story::new(Mode::Alongside, 9, 50);
     let marks = Marks { operator: 2, old: 5, new: 9, install: 0 };
     story.edit(|group| group.tags = marks.tags());
-    story.sandbox.cloud.unregister(&story.name);
+    story.cluster.cloud.unregister(&story.name);
     let release = |all| story.release(true, all);
     assert!(release(false).unwrap().contains("another installation"));
     // The wrong namespace shows no records.
@@ -99,7 +99,7 @@ fn release_finds_groups_by_their_tags_and_spares_another_installations() {
 #[test]
 fn without_a_cluster_release_keeps_to_the_groups_that_the_flags_name() {
     let story = at_peak();
-    story.sandbox.cloud.unregister(&story.name);
+    story.cluster.cloud.unregister(&story.name);
     assert!(story.release(false, false).unwrap().contains("left alone"));
     assert_eq!(mins(&story).0, 10);
     story.release(true, false).unwrap();
@@ -169,7 +169,7 @@ fn no_terraform_apply_loses_the_operators_min() {
 #[test]
 fn min_size_rises_in_the_call_that_raises_the_group() {
     let story = at_peak();
-    let calls = story.sandbox.cloud.stats().calls;
+    let calls = story.cluster.cloud.stats().calls;
     assert_eq!(calls.get(&("SetDesiredCapacity", "ok")), None);
     assert_eq!(calls[&("UpdateAutoScalingGroup", "ok")], 1);
 }

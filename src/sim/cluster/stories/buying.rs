@@ -40,7 +40,7 @@ fn a_raise_for_many_fleets_names_the_ten_that_want_most() {
 #[test]
 fn a_raise_never_undoes_one_that_someone_else_made_since_the_refresh() {
     let mut story = Story::new(Mode::Plugin, 0, 50);
-    story.sandbox.step(30);
+    story.cluster.step(30);
     story.plan();
     story.edit(|group| group.desired = 14);
     story.carry_out();
@@ -76,7 +76,7 @@ fn a_dry_run_writes_nothing_and_serves_the_operators_min() {
     for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
         let first = Story::new(mode, 1, 50);
         first.store(None);
-        let mut story = Story::start(first.sandbox, mode, true);
+        let mut story = Story::start(first.cluster, mode, true);
         let before = story.group();
         story.scale(30, 60);
         assert_eq!(story.ask(Request::Increase(1)), Err(Refusal::DryRun));
@@ -124,17 +124,17 @@ fn a_schedule_from_20_to_400_leaves_no_pod_waiting_and_is_bought_just_in_time() 
     let fleet = FleetState::default();
 
     let mut story = Story::new(Mode::Plugin, 0, 200);
-    let (windows, sandbox) = (rules.clone(), story.sandbox.clone());
+    let (windows, clock) = (rules.clone(), story.cluster.clone());
     story.watch = Box::new(move |cluster| {
-        cluster.fleets[0].known = windows.windows(&FleetState::default(), sandbox.now());
+        cluster.fleets[0].known = windows.windows(&FleetState::default(), clock.now());
     });
     story.scale(20, BOOT + 10);
     let (mut bought, mut changed) = (None, None);
-    while story.sandbox.now().as_second() < 35 * 60 {
-        let now = story.sandbox.now() + STEP;
+    while story.cluster.now().as_second() < 35 * 60 {
+        let now = story.cluster.now() + STEP;
         let Outcome::Decided(decision) = rules.decide(&fleet, now) else { panic!("no decision") };
         story.scale(decision.replicas, STEP.as_secs());
-        assert_eq!(story.sandbox.waiting(), 0, "at {now}");
+        assert_eq!(story.cluster.waiting(), 0, "at {now}");
         bought = bought.or((story.desired() > 7).then_some(now.as_second()));
         changed = changed.or((decision.replicas == 400).then_some(now.as_second()));
     }
@@ -148,7 +148,7 @@ fn a_schedule_from_20_to_400_leaves_no_pod_waiting_and_is_bought_just_in_time() 
 fn booting(more: usize, unmodelled: &[&str]) -> Story {
     let mut story = Story::new(Mode::Plugin, 0, 50);
     let unmodelled = unmodelled.iter().map(|&text| text.to_owned()).collect();
-    let shape = Arc::new(PodShape { unmodelled, ..PodShape::clone(&story.sandbox.demand.shape) });
+    let shape = Arc::new(PodShape { unmodelled, ..PodShape::clone(&story.cluster.demand.shape) });
     story.scale(30, 10);
     let pod = Pod { shape, unschedulable: true, ..Default::default() };
     story.watch = Box::new(move |cluster| cluster.pending.extend(vec![pod.clone(); more]));

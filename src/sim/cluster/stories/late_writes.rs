@@ -49,7 +49,7 @@ fn nothing_is_lowered_while_a_busy_instance_is_unprotected() {
     for seen_by_watches in [false, true] {
         let (mut story, live) = running(Mode::Plugin, 0);
         story.fail(PROTECT, Some(CloudError::Denied));
-        story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+        story.cluster.cloud.limit_capacity(&story.name, Some(4));
         story.ask(Request::Increase(2)).unwrap();
         story.set_busy(&live[3], true);
         if seen_by_watches {
@@ -73,7 +73,7 @@ fn nothing_is_lowered_while_a_busy_instance_is_unprotected() {
 #[test]
 fn a_busy_instance_that_is_not_yet_in_service_stops_a_cancel() {
     let (mut story, live) = running(Mode::Plugin, 0);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.cluster.cloud.limit_capacity(&story.name, Some(4));
     story.ask(Request::Increase(2)).unwrap();
     story.set_busy(&live[3], true);
     story.plan();
@@ -154,7 +154,7 @@ fn no_write_reaches_a_group_that_is_not_this_clusters() {
                 matches!(story.ask(request), Err(Refusal::Unsafe(why)) if why.contains("alone"))
             );
         }
-        let calls = story.sandbox.cloud.stats().calls;
+        let calls = story.cluster.cloud.stats().calls;
         assert!(calls.keys().all(|(call, _)| call.starts_with("Describe")), "{calls:?}");
     }
 }

@@ -6,6 +6,7 @@ mod late_writes;
 mod records;
 mod removing;
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,26 +19,31 @@ use futures::executor::block_on;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{STEP, Sandbox};
-use crate::executor::Outlook;
-use crate::executor::{Backends, Executor, Mode, RecordStore, Refusal, Request, release_all};
-use crate::service::Planning;
+use super::nodes::ReplicaState;
+use super::{Fleetnode, STEP, SimCluster, Spec};
+use crate::executor::{Mode, RecordStore, Refusal, Request, release_all};
 
 const BOOT: u64 = 60;
 const HOLD: u64 = 30;
 
 /// One group, `games`, whose nodes hold three servers; one fleet; one fleetnode.
 struct Story {
-    sandbox: Arc<Sandbox>,
+    cluster: Arc<SimCluster>,
     name: GroupName,
     mode: Mode,
     replicas: u32,
     /// Changes what the watches show.
     watch: Box<dyn Fn(&mut Cluster) + Sync>,
     term: Arc<Mutex<Option<Term>>>,
-    executor: Executor,
-    planning: Planning,
-    outlook: Option<Arc<Outlook>>,
+    fleetnode: Fleetnode,
+}
+
+impl Deref for Story {
+    type Target = Fleetnode;
+
+    fn deref(&self) -> &Fleetnode {
+        &self.fleetnode
+    }
 }
 
 /// Four running nodes, of which the fleet fills two; the start's hold has passed.
@@ -52,31 +58,28 @@ fn running(mode: Mode, min: u32) -> (Story, Vec<InstanceId>) {
 impl Story {
     fn new(mode: Mode, min: u32, max: u32) -> Self {
         let group = [("games", Bounds { min, max })];
-        let sandbox = Sandbox::new(Timestamp::UNIX_EPOCH, Duration::from_secs(BOOT), &group);
-        Self::start(Arc::new(sandbox), mode, false)
+        let spec = Spec { boot_time: Duration::from_secs(BOOT), ..Spec::default() };
+        Self::start(Arc::new(SimCluster::new(spec, &group)), mode, false)
     }
 
-    fn start(sandbox: Arc<Sandbox>, mode: Mode, dry_run: bool) -> Self {
-        let (cloud, nodes, records) = (sandbox.cloud.clone(), sandbox.clone(), sandbox.clone());
-        let (term, clock) = (Arc::new(Mutex::new(Some(Term::new(1)))), sandbox.clone());
+    fn start(cluster: Arc<SimCluster>, mode: Mode, dry_run: bool) -> Self {
+        let term = Arc::new(Mutex::new(Some(Term::new(1))));
         let current = term.clone();
         let gate = if dry_run { Gate::dry_run() } else { Gate::new(move || *current.lock()) };
-        let backends = Backends { cloud, nodes, records };
-        let executor = Executor::new(gate, backends, mode, Arc::new(move || clock.now()));
-        block_on(executor.keep_records());
-        let planning = Planning::new(Settings {
+        let settings = Settings {
             hold: Duration::from_secs(HOLD),
             boot_time: Some(Duration::from_secs(BOOT)),
             forecast: Level::Off,
             ..Default::default()
-        });
+        };
+        let fleetnode = block_on(Fleetnode::start(&cluster, gate, mode, settings));
         let (name, watch) = ("games".into(), Box::new(|_: &mut Cluster| {}));
-        Self { sandbox, name, mode, replicas: 0, watch, term, executor, planning, outlook: None }
+        Self { cluster, name, mode, replicas: 0, watch, term, fleetnode }
     }
 
     fn restart(&mut self) {
         *self =
-            Self { replicas: self.replicas, ..Self::start(self.sandbox.clone(), self.mode, false) };
+            Self { replicas: self.replicas, ..Self::start(self.cluster.clone(), self.mode, false) };
     }
 
     /// Sets the fleet's replicas, and lets this many seconds pass.
@@ -87,8 +90,8 @@ impl Story {
 
     fn wait(&mut self, seconds: u64) {
         for _ in 0..seconds / STEP.as_secs() {
-            self.sandbox.step(self.replicas);
-            block_on(self.sandbox.cloud.refresh()).unwrap();
+            self.cluster.step(self.replicas);
+            block_on(self.cluster.cloud.refresh()).unwrap();
             block_on(self.executor.keep_records());
             self.plan();
             self.carry_out();
@@ -96,21 +99,19 @@ impl Story {
     }
 
     fn plan(&mut self) {
-        let mut cluster = self.sandbox.cluster();
+        let mut cluster = self.cluster.snapshot();
+        // A session starts only where the story says so.
+        cluster.nodes.iter_mut().for_each(|node| node.may_become_busy = false);
         (self.watch)(&mut cluster);
-        let outlook = self.planning.plan(cluster, self.executor.groups(), self.sandbox.now());
-        self.outlook = Some(Arc::new(outlook));
+        self.fleetnode.plan(cluster, self.cluster.now());
     }
 
     fn carry_out(&self) {
-        let outlook = self.outlook.as_ref().unwrap();
-        for name in self.executor.concerns(outlook) {
-            block_on(self.executor.reconcile(&name, outlook));
-        }
+        block_on(self.fleetnode.reconcile());
     }
 
     fn ask(&self, request: Request) -> Result<(), Refusal> {
-        block_on(self.executor.serve(&self.name, request, &|| self.outlook.clone()))
+        block_on(self.fleetnode.serve(&self.name, request))
     }
 
     fn delete(&self, instances: &[InstanceId]) -> Result<(), Refusal> {
@@ -120,24 +121,24 @@ impl Story {
     /// Runs `release`, and gives what it says of the first group.
     fn release(&self, with_cluster: bool, all: bool) -> Result<String, Refusal> {
         let permit = Gate::sole_writer().permit().unwrap();
-        let store = with_cluster.then_some(&*self.sandbox as &dyn RecordStore);
-        block_on(release_all(&permit, &*self.sandbox.cloud, store, all))?.remove(0).result
+        let store = with_cluster.then_some(&*self.cluster as &dyn RecordStore);
+        block_on(release_all(&permit, &*self.cluster.cloud, store, all))?.remove(0).result
     }
 
     /// The stored records, or `Null`.
     fn stored(&self) -> serde_json::Value {
-        let document = block_on(RecordStore::load(&*self.sandbox)).unwrap();
+        let document = block_on(RecordStore::load(&*self.cluster)).unwrap();
         serde_json::from_slice(&document.unwrap_or_default()).unwrap_or_default()
     }
 
     /// Changes the stored records as someone else would.
     fn store(&self, document: Option<&str>) {
-        self.sandbox.state.lock().document = document.map(|text| text.as_bytes().to_vec());
+        *self.cluster.records() = document.map(|text| text.as_bytes().to_vec());
     }
 
     /// Makes the cloud's calls of this name fail, and do nothing; `None` mends them.
     fn fail(&self, operation: &'static str, error: Option<fn(String) -> CloudError>) {
-        self.sandbox.cloud.fail(operation, error.map(|error| error(format!("{operation} failed"))));
+        self.cluster.cloud.fail(operation, error.map(|error| error(format!("{operation} failed"))));
     }
 
     fn failures(&self) -> String {
@@ -145,11 +146,11 @@ impl Story {
     }
 
     fn group(&self) -> Group {
-        self.sandbox.cloud.truth(&self.name).unwrap()
+        self.cluster.cloud.truth(&self.name).unwrap()
     }
 
     fn edit(&self, change: impl FnOnce(&mut Group)) {
-        self.sandbox.cloud.edit(&self.name, change);
+        self.cluster.cloud.edit(&self.name, change);
     }
 
     fn desired(&self) -> u32 {
@@ -171,9 +172,13 @@ impl Story {
     /// Makes one server on the instance busy, or all of them idle.
     fn set_busy(&self, id: &InstanceId, busy: bool) {
         let node = self.group().instance(id).unwrap().provider_id.clone();
-        let mut state = self.sandbox.state.lock();
-        let machine = state.machines.get_mut(&node).unwrap();
-        let (servers, busy) = (machine.servers(), u32::from(busy));
-        (machine.idle, machine.busy) = (servers.saturating_sub(busy), busy);
+        let mut fleet = self.cluster.fleet();
+        let sessions = fleet.nodes.named(&node).unwrap().in_state(ReplicaState::Allocated);
+        for session in sessions.map(|replica| replica.id).collect::<Vec<_>>() {
+            fleet.set_state(session, ReplicaState::Ready);
+        }
+        if busy {
+            fleet.allocate_on(&node).unwrap();
+        }
     }
 }

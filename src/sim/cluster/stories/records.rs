@@ -58,7 +58,7 @@ fn every_term_starts_from_the_stored_records() {
     let second = story.live().remove(2);
     story.set_busy(&second, true);
     // Another replica leads in between, and this one never notices.
-    Story { replicas: 6, ..Story::start(story.sandbox.clone(), story.mode, false) }.wait(10);
+    Story { replicas: 6, ..Story::start(story.cluster.clone(), story.mode, false) }.wait(10);
     *story.term.lock() = Some(Term::new(2));
     story.wait(10);
     assert!(recorded(&story, &first) && recorded(&story, &second));
@@ -81,7 +81,7 @@ fn the_record_of_an_instance_stays_until_its_absence_has_lasted() {
 #[test]
 fn the_records_of_a_group_stay_until_its_absence_has_lasted() {
     let (mut story, id) = protecting();
-    story.sandbox.cloud.unregister(&story.name);
+    story.cluster.cloud.unregister(&story.name);
     story.fail("DescribeAutoScalingGroups", Some(CloudError::NotFound));
     story.wait(590);
     assert!(recorded(&story, &id));
@@ -93,7 +93,7 @@ fn the_records_of_a_group_stay_until_its_absence_has_lasted() {
 fn an_instance_on_standby_is_not_forgotten_when_its_group_is_released() {
     let (mut story, id) = protecting();
     story.edit(|group| (group.instances[3].state, group.desired) = (InstanceState::Inactive, 3));
-    story.sandbox.cloud.unregister(&story.name);
+    story.cluster.cloud.unregister(&story.name);
     story.wait(1200);
     assert!(story.release(true, false).unwrap().contains("stays protected"));
     assert!(recorded(&story, &id));
@@ -124,12 +124,12 @@ fn a_taint_that_standalone_left_is_lifted_in_any_mode_and_in_a_group_that_is_let
     for (mode, registered) in modes {
         let (mut story, live) = running(Mode::Standalone, 0);
         let tainted = |story: &Story| {
-            story.sandbox.cluster().nodes.iter().filter(|it| !it.shape.taints.is_empty()).count()
+            story.cluster.snapshot().nodes.iter().filter(|it| !it.shape.taints.is_empty()).count()
         };
         story.wait(HOLD);
         assert_eq!(tainted(&story), 2);
         if !registered {
-            story.sandbox.cloud.unregister(&story.name);
+            story.cluster.cloud.unregister(&story.name);
         }
         story.mode = mode;
         story.restart();

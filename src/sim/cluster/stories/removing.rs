@@ -62,7 +62,7 @@ fn a_node_with_no_usable_provider_id_is_not_taken_for_an_instance_that_never_joi
         assert!(matches!(refusal, Err(Refusal::Unsafe(why)) if why.contains("provider ID")));
         assert!(story.live().iter().all(|id| live.contains(id)), "none is bought in its place");
         assert!(story.live().contains(&live[3]), "{written}");
-        assert!(story.outlook.unwrap().plan.groups[0].warnings[0].contains("providerID"));
+        assert!(story.outlook.as_ref().unwrap().plan.groups[0].warnings[0].contains("providerID"));
     }
 }
 
@@ -93,7 +93,7 @@ fn a_dead_instance_is_replaced_and_not_bought_back_by_an_old_plan() {
 #[test]
 fn a_failed_launch_is_cancelled_with_the_running_instances_out_of_the_clouds_reach() {
     let (mut story, live) = running(Mode::Plugin, 0);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(6));
+    story.cluster.cloud.limit_capacity(&story.name, Some(6));
     story.scale(30, 20);
     assert_eq!((story.desired(), story.min_size(), story.protected()), (6, 6, live));
     story.wait(80);
@@ -103,7 +103,7 @@ fn a_failed_launch_is_cancelled_with_the_running_instances_out_of_the_clouds_rea
 #[test]
 fn a_launch_that_fails_altogether_is_cancelled_at_once() {
     let (mut story, _) = running(Mode::Plugin, 0);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.cluster.cloud.limit_capacity(&story.name, Some(4));
     story.scale(30, 10);
     assert_eq!(story.desired(), 10);
     story.wait(10);
@@ -113,7 +113,7 @@ fn a_launch_that_fails_altogether_is_cancelled_at_once() {
 #[test]
 fn placeholders_that_the_min_keeps_are_not_reported_as_deleted() {
     let (mut story, _) = running(Mode::Plugin, 4);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.cluster.cloud.limit_capacity(&story.name, Some(4));
     story.edit(|group| (group.cloud.min, group.desired) = (6, 6));
     story.wait(10);
     let placeholders = Request::Delete { instances: Vec::new(), placeholders: true };
@@ -123,7 +123,7 @@ fn placeholders_that_the_min_keeps_are_not_reported_as_deleted() {
 #[test]
 fn cluster_autoscalers_failed_launch_is_left_for_it_to_see() {
     let (mut story, live) = running(Mode::Plugin, 0);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(5));
+    story.cluster.cloud.limit_capacity(&story.name, Some(5));
     story.ask(Request::Increase(4)).unwrap();
     story.wait(120);
     assert_eq!(story.desired(), 8);
@@ -170,10 +170,10 @@ fn protection_is_lifted_from_an_instance_that_was_away_on_standby() {
 fn a_cancel_does_not_trust_a_read_to_show_that_protection_was_lifted() {
     let (mut story, live) = running(Mode::Plugin, 0);
     live.iter().for_each(|id| story.set_busy(id, true));
-    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.cluster.cloud.limit_capacity(&story.name, Some(4));
     story.ask(Request::Increase(2)).unwrap();
     story.wait(10);
-    let calls = || story.sandbox.cloud.stats().calls[&("SetInstanceProtection", "ok")];
+    let calls = || story.cluster.cloud.stats().calls[&("SetInstanceProtection", "ok")];
     let before = calls();
     story.ask(Request::Decrease(2)).unwrap();
     assert_eq!(calls(), before + 1);
@@ -182,7 +182,7 @@ fn a_cancel_does_not_trust_a_read_to_show_that_protection_was_lifted() {
 #[test]
 fn a_new_leader_does_not_trust_a_read_that_hides_the_last_ones_cancel() {
     let (mut story, live) = running(Mode::Plugin, 0);
-    story.sandbox.cloud.limit_capacity(&story.name, Some(4));
+    story.cluster.cloud.limit_capacity(&story.name, Some(4));
     story.ask(Request::Increase(2)).unwrap();
     story.ask(Request::Decrease(2)).unwrap();
     story.restart();
@@ -206,7 +206,7 @@ fn standalone_removes_empty_nodes_after_the_hold_and_keeps_the_annotated_one() {
 #[test]
 fn standalone_lifts_its_taint_when_demand_returns_or_after_a_restart() {
     let tainted = |story: &Story| {
-        story.sandbox.state.lock().machines.values().filter(|it| it.taint.is_some()).count()
+        story.cluster.fleet().nodes.iter().filter(|(_, it)| !it.taints.is_empty()).count()
     };
     for restart in [false, true] {
         let (mut story, live) = running(Mode::Standalone, 0);
@@ -216,7 +216,7 @@ fn standalone_lifts_its_taint_when_demand_returns_or_after_a_restart() {
             story.restart();
         }
         story.scale(12, 20);
-        assert_eq!((tainted(&story), story.sandbox.waiting(), story.live()), (0, 0, live));
+        assert_eq!((tainted(&story), story.cluster.waiting(), story.live()), (0, 0, live));
     }
 }
 
