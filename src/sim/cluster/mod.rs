@@ -7,6 +7,8 @@
 
 mod api_server;
 mod autoscaler;
+#[cfg(all(test, feature = "aws"))]
+mod faults;
 mod fleet;
 mod fleetnode;
 mod nodes;

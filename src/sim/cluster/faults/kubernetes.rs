@@ -1,0 +1,95 @@
+//! The API server as one process meets it: down, or with no reply to a call that it carried out.
+
+use async_trait::async_trait;
+use fleetnode_core::gate::Permit;
+use tokio::time::sleep;
+
+use super::aws::LATENCY;
+use super::link::Link;
+use super::world::{Sabotage, up_to};
+use crate::executor::{NodeAccess, RecordStore};
+use crate::kubernetes::store::ApiError;
+
+fn no_reply() -> ApiError {
+    ApiError { message: "no reply".to_owned(), transient: true }
+}
+
+impl Link {
+    async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let down = self.world.faults.lock().api_down;
+        if down || self.world.fault() {
+            return Err(no_reply());
+        }
+        let answer = call.await;
+        self.maybe_interrupt();
+        sleep(up_to(LATENCY / 4)).await;
+        if self.world.fault() { Err(no_reply()) } else { answer }
+    }
+
+    async fn change(
+        &self,
+        permit: &Permit,
+        write: impl Future<Output = Result<(), ApiError>>,
+    ) -> Result<(), ApiError> {
+        let write = async {
+            self.world.check_term(self.term() == Some(permit.term()));
+            write.await
+        };
+        permit.send(self.call(write)).await.map_err(|_| no_reply())?
+    }
+
+    fn can_see(&self) -> bool {
+        self.world.sabotage != Sabotage::BlindChecks
+    }
+}
+
+#[async_trait]
+impl NodeAccess for Link {
+    async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
+        Ok(self.call(self.world.cluster.busy(node)).await?.filter(|_| self.can_see()))
+    }
+
+    async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
+        // The scheduler had already chosen the node, and a player got the server.
+        if self.world.fault() {
+            self.world.start_session_on(node);
+        }
+        Ok(self.call(self.world.cluster.occupied(node)).await?.filter(|_| self.can_see()))
+    }
+
+    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
+        let write = async {
+            tracing::info!("  process {} sets the taint of {node}: {tainted}", self.id);
+            self.world.cluster.set_taint(permit, node, tainted).await
+        };
+        self.change(permit, write).await
+    }
+}
+
+#[async_trait]
+impl RecordStore for Link {
+    async fn installation(&self) -> Result<u32, ApiError> {
+        self.call(self.world.cluster.installation()).await
+    }
+
+    async fn load(&self) -> Result<Option<Vec<u8>>, ApiError> {
+        let term = self.term();
+        let document = self.call(self.world.cluster.load()).await?;
+        let again = std::mem::replace(&mut self.state.lock().loaded, term) == term;
+        Ok(document.filter(|_| again || self.world.sabotage != Sabotage::LostRecords))
+    }
+
+    async fn save(&self, permit: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
+        let write = async {
+            if self.world.faults.lock().records_are_later {
+                self.world.report("records of a later version were overwritten".to_owned());
+            }
+            self.world.faults.lock().records_deleted = false;
+            self.world.cluster.save(permit, document).await
+        };
+        self.change(permit, write).await
+    }
+}

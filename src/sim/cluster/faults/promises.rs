@@ -1,0 +1,181 @@
+//! What must hold in every schedule: at each write, at each step, once it is calm, and at the end.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use fleetnode_aws::api::Write;
+use fleetnode_core::cloud::{Group, GroupName, InstanceId};
+use fleetnode_core::min_size::Marks;
+use tokio::time::Instant;
+
+use super::account::{STALENESS, min_in};
+use super::aws::LATENESS;
+use super::world::{DISCOVERED, FOREIGN, MAX, MIN, NAMED, WARM_UP, World};
+use crate::executor::Mode;
+use crate::sim::cluster::nodes::Node;
+
+#[derive(Default)]
+pub(super) struct Promises {
+    pub(super) broken: Option<String>,
+    pub(super) writes: u32,
+    /// Every instance that was terminated by its ID.
+    terminated: BTreeSet<InstanceId>,
+    /// Each `MinSize` that the operator gave the named group.
+    edits: Vec<Edit>,
+    /// Each value that fleetnode sent for that `MinSize`, or replaced, and when.
+    floors: Vec<(u32, Instant)>,
+}
+
+struct Edit {
+    version: u64,
+    min: u32,
+    /// Whether fleetnode had a way to learn of it. `MinSize` does not say who wrote it, and there
+    /// is no compare-and-set: an edit to a floor's own value, or one that is overwritten before
+    /// any reply shows it, cannot be known.
+    knowable: bool,
+}
+
+impl Promises {
+    /// What may stand as the operator's min: the last knowable edit, or one after it.
+    fn operator_mins(&self) -> Vec<u32> {
+        let last = self.edits.iter().rposition(|edit| edit.knowable);
+        let edits = self.edits[last.unwrap_or(0)..].iter().map(|edit| edit.min);
+        edits.chain(last.is_none().then_some(MIN)).collect()
+    }
+}
+
+impl World {
+    pub(super) fn report(&self, promise: String) {
+        tracing::info!("BROKEN: {promise}");
+        let at = self.began.elapsed().as_secs();
+        self.promises.lock().broken.get_or_insert(format!("at {at} s {promise}"));
+    }
+
+    pub(super) fn check_term(&self, in_term: bool) {
+        self.promises.lock().writes += 1;
+        if !in_term {
+            self.report("a write started after its term".to_owned());
+        }
+    }
+
+    pub(super) fn check_sent(&self, name: &GroupName, write: &Write, in_term: bool) {
+        self.check_term(in_term);
+        if name.as_str() == FOREIGN {
+            self.report(format!("{write:?} was sent to another cluster's group"));
+        }
+        if let Some(min) = min_in(write).filter(|_| name.as_str() == NAMED) {
+            let floors = [min, self.group(NAMED).cloud.min].map(|min| (min, Instant::now()));
+            self.promises.lock().floors.extend(floors);
+        }
+    }
+
+    pub(super) fn check_landed(&self, name: &GroupName, write: &Write) {
+        if let Write::Terminate { instance, .. } = write
+            && !self.promises.lock().terminated.insert(instance.clone())
+        {
+            self.report(format!("{instance} was decremented twice"));
+        }
+        let least = self.promises.lock().edits.iter().map(|edit| edit.min).fold(MIN, u32::min);
+        let desired = self.group(name.as_str()).desired;
+        if !(least..=MAX).contains(&desired) {
+            self.report(format!("{name} left its bounds, at {desired}"));
+        }
+    }
+
+    pub(super) fn check_ended(&self, gone: &[Node]) {
+        for node @ Node { instance, .. } in gone {
+            let by_id = self.promises.lock().terminated.contains(instance);
+            let how = if by_id { "by its ID" } else { "as a victim" };
+            if node.sessions() > 0 {
+                self.report(format!("the busy node {instance} was terminated {how}"));
+            } else if !by_id && node.joined + WARM_UP <= self.cluster.now() {
+                self.report(format!("the cloud chose {instance} {how}"));
+            }
+        }
+    }
+
+    /// Takes note that the operator is about to set the named group's `MinSize`.
+    pub(super) fn note_edit(&self, min: u32) {
+        const IN_DOUBT: Duration = LATENESS.saturating_add(STALENESS);
+        let (group, version) = (self.group(NAMED), self.account.lock().latest().number + 1);
+        let marks = Marks::read(&group.tags);
+        let mut promises = self.promises.lock();
+        let is_a_floor = min == group.cloud.min
+            || marks.is_some_and(|marks| [marks.old, marks.new].contains(&min))
+            || promises.floors.iter().any(|(floor, at)| *floor == min && at.elapsed() < IN_DOUBT);
+        // This edit also hides the last one, unless the tags have taken that up.
+        if let Some(last) = promises.edits.last_mut().filter(|_| min != group.cloud.min) {
+            last.knowable &= marks.is_some_and(|marks| marks.operator == last.min);
+        }
+        promises.edits.push(Edit { version, min, knowable: !is_a_floor });
+    }
+
+    /// Takes note of a `MinSize` from a process that had been shown the group at this version.
+    pub(super) fn note_min_written(&self, name: &GroupName, shown: u64) {
+        for edit in &mut self.promises.lock().edits {
+            edit.knowable &= name.as_str() != NAMED || edit.version <= shown;
+        }
+    }
+
+    /// What is not yet as it should be under steady demand.
+    pub(super) fn unrest(&self) -> Option<String> {
+        if self.faults.lock().records_deleted {
+            return Some("the records were not written again".to_owned());
+        }
+        // Whoever finds records that it cannot read cannot know which protection is its own.
+        let has_records = !self.faults.lock().records_are_later;
+        let fleet = self.cluster.fleet();
+        if fleet.pending() > 0 || fleet.sessions() > 0 {
+            return Some(format!(
+                "{} replicas wait, {} are busy",
+                fleet.pending(),
+                fleet.sessions()
+            ));
+        }
+        [NAMED, DISCOVERED].into_iter().find_map(|name| {
+            let (group, mut kept) = (self.group(name), 0);
+            for instance in group.live() {
+                let Some(node) = fleet.nodes.named(&instance.provider_id) else { continue };
+                let (id, used) = (&instance.id, !node.replicas.is_empty());
+                kept += u32::from(used || instance.protected);
+                if !node.taints.is_empty() {
+                    return Some(format!("{id} is tainted"));
+                } else if used && !instance.protected {
+                    return Some(format!("{id} may get a session, and has no protection"));
+                } else if !used && instance.protected && has_records {
+                    return Some(format!("{id} is empty, and is protected"));
+                }
+            }
+            let (desired, live) = (group.desired, group.live().count() as u32);
+            (desired != live || desired > kept.max(group.min()).max(self.given_min()))
+                .then(|| format!("{name} wants {desired} nodes, has {live} and uses {kept}"))
+        })
+    }
+
+    fn given_min(&self) -> u32 {
+        if self.mode == Mode::Alongside { 0 } else { MIN }
+    }
+
+    /// Checks that `min` is what the operator last asked of the group.
+    pub(super) fn check_operator_min(&self, group: &Group, min: u32) {
+        let named = group.name.as_str() == NAMED;
+        let given = match self.mode {
+            Mode::Alongside if named => self.promises.lock().operator_mins(),
+            _ => vec![if named { 0 } else { MIN }],
+        };
+        if !given.contains(&min) {
+            let name = &group.name;
+            self.report(format!("{min} became {name}'s permanent minimum, in place of {given:?}"));
+        }
+    }
+
+    pub(super) fn check_released(&self, group: &Group) {
+        self.check_operator_min(group, group.cloud.min);
+        if let Some(key) = group.tags.keys().find(|key| key.starts_with("fleetnode.dev/")) {
+            self.report(format!("release left {key} on {}", group.name));
+        }
+        if let Some(instance) = group.live().find(|instance| instance.protected) {
+            self.report(format!("after the release {} is protected", instance.id));
+        }
+    }
+}
