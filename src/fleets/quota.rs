@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use fleetnode_core::time::before;
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use super::draft::{Draft, Fleets};
-use crate::kubernetes::slim::{Quota, QuotaLimit};
+use crate::kubernetes::slim::{Pod, Quota, QuotaLimit};
 use crate::kubernetes::{Name, Objects};
 
 /// How long before its time a known count gets its share. No node takes longer to boot.
@@ -65,11 +66,17 @@ pub(super) fn apply(fleets: &mut Fleets<'_>) {
 
 /// What is left of each limit once the pods that are being deleted have gone.
 fn free(objects: &Objects, namespace: &Name, limits: &[(&Quota, &QuotaLimit)]) -> Vec<i64> {
-    let pods: Vec<_> = objects.pods.within(namespace).filter(|pod| !pod.finished).collect();
+    // A namespace has far fewer kinds of pod than pods, and each is held against every limit.
+    let mut alike = FxHashMap::<_, (&Pod, i64)>::default();
+    for pod in objects.pods.within(namespace).filter(|pod| !pod.finished) {
+        alike.entry((&pod.shape.requests, &pod.charge, pod.deleting)).or_insert((pod, 0)).1 += 1;
+    }
     let left = |(quota, limit): &(&Quota, &QuotaLimit)| {
         let (mut used, mut leaving) = (0_i64, 0_i64);
-        for pod in pods.iter().filter(|pod| quota.covers(&pod.shape.requests, &pod.charge)) {
-            let cost = limit.cost(&pod.shape.requests, &pod.charge);
+        let covered =
+            alike.values().filter(|(pod, _)| quota.covers(&pod.shape.requests, &pod.charge));
+        for (pod, count) in covered {
+            let cost = limit.cost(&pod.shape.requests, &pod.charge).saturating_mul(*count);
             used = used.saturating_add(cost);
             leaving = leaving.saturating_add(if pod.deleting { cost } else { 0 });
         }

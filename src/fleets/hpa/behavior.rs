@@ -99,11 +99,17 @@ impl ScaleUp {
     ) -> Vec<(Duration, u32)> {
         let policies =
             if self.policies.is_empty() { &DEFAULT_POLICIES[..] } else { &self.policies };
+        // Under `Min` one policy is enough to hold it back, and the status does not say which.
+        let shortest = policies.iter().map(|policy| policy.period()).min().unwrap_or_default();
+        let used_up = |policy: &Policy| match self.select_policy {
+            Select::Min => shortest,
+            _ => policy.period(),
+        };
         let mut steps = vec![(Duration::ZERO, replicas)];
         let (mut count, mut wait) = (replicas, Duration::ZERO);
         while count < max && wait <= HORIZON {
             let limits = policies.iter().map(|policy| match last_step {
-                Some(ago) if ago + wait < policy.period() => replicas,
+                Some(ago) if ago + wait < used_up(policy) => replicas,
                 _ => {
                     let over = steps.partition_point(|step| step.0 + policy.period() <= wait);
                     policy.limit(steps[..over].last().map_or(replicas, |step| step.1))

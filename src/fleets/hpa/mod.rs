@@ -80,6 +80,8 @@ fn scale(draft: &mut Draft<'_>, hpa: &Hpa, ready: Option<u32>, context: &Context
 pub(super) fn in_steps(goal: &Known, steps: &[(Duration, u32)], now: Timestamp) -> Vec<Known> {
     /// Steps that come sooner than any node are as good as taken.
     const AT_ONCE: Duration = Duration::from_secs(60);
+    /// Minutes of the smallest steps. Later ones come into sight as these are taken.
+    const MOST: usize = 32;
     let mut known = Vec::<Known>::new();
     for (wait, allowed) in steps {
         let replicas = goal.replicas.min(*allowed);
@@ -89,7 +91,7 @@ pub(super) fn in_steps(goal: &Known, steps: &[(Duration, u32)], now: Timestamp) 
         }
         known.pop_if(|last| last.from == from);
         known.push(Known { from, replicas, ..goal.clone() });
-        if replicas == goal.replicas {
+        if replicas == goal.replicas || known.len() == MOST {
             break;
         }
     }

@@ -115,6 +115,11 @@ fn a_period_that_is_used_up_runs_from_the_last_step() {
     let world = World::of([deployment("web", 3, "1100m"), hpa]);
     let floor = |at| world.plan(&format!("2031-03-08T{at}Z")).groups[0].floor;
     assert_eq!(["12:00:00", "12:07:45", "12:08:00"].map(floor), [1, 1, 2]);
+
+    let both = [policy("Pods", 2, 60), policy("Pods", 50, 1800)];
+    let hpa = queued(json!({"policies": both, "selectPolicy": "Min"}));
+    let hpa = with(hpa, json!({"status": {"lastScaleTime": NOW}}));
+    assert_eq!(known(&World::of([deployment("web", 3, "1100m"), hpa]).demand("web"))[..2], [5, 7]);
 }
 
 #[test]

@@ -268,3 +268,15 @@ fn ten_thousand_cron_triggers_come_to_few_windows() {
     assert!(distinct.demand("encode").known.len() <= 800);
     assert!(distinct.now().problems[0].contains("only 100 of its cron schedules"));
 }
+
+#[test]
+fn no_window_is_bought_for_past_a_quota() {
+    for (pods, floor) in [(0, 0), (7, 3)] {
+        let quota = object("v1", "ResourceQuota", "limit", json!({"hard": {"pods": pods}}));
+        let scaler =
+            scaled_object(json!({"maxReplicaCount": 100_000, "triggers": [cron(100_000)]}));
+        let plan = World::of([deployment("web", 0, "1100m"), scaler, quota]).plan(OPEN);
+        assert_eq!(plan.groups[0].floor, floor);
+        assert!(format!("{plan:?}").contains("ResourceQuota"), "{plan:?}");
+    }
+}

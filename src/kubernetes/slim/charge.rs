@@ -3,7 +3,7 @@
 use super::shape::{PodSpec, Requirements};
 use crate::kubernetes::intern::Name;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Charge {
     /// Its limits on each of [`Self::LIMITED`].
     pub(crate) limits: [i64; 3],

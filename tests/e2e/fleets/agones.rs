@@ -1,7 +1,7 @@
 //! Agones Fleets and FleetAutoscalers.
 
 use super::*;
-use crate::rig::objects::{daemon_set, fleet, object};
+use crate::rig::objects::{daemon_set, deployment, fleet, object};
 
 fn buffer(size: u32, min: u32) -> Value {
     json!({"type": "Buffer", "buffer": {"bufferSize": size, "minReplicas": min, "maxReplicas": 90}})
@@ -55,5 +55,30 @@ async fn a_fleet_is_followed_through_allocations_a_schedule_and_a_rollout() {
     floor_is(&service, 4).await;
     kube.set_game_server_state("arena-0", "Ready").await;
     kube.set_game_server_state("arena-1", "Ready").await;
+    floor_is(&service, 6).await;
+}
+
+#[tokio::test]
+async fn sessions_that_end_together_buy_no_node_and_ports_are_the_controllers() {
+    let (kube, aws, service) = start(&[Crds::Agones]).await;
+    let nodes = kube.join(&launch(&aws, 3).await).await;
+    kube.apply(&fleet("arena", 3, "900m")).await;
+    for at in 0..12 {
+        let node = Some(&*nodes[at / 4]);
+        kube.start_game_server("arena", &format!("arena-{at}"), node, "Allocated").await;
+    }
+    wants(&service, "arena", 12).await;
+    for at in (0..12).filter(|at| at % 4 > 0) {
+        kube.shut_down_game_server(&format!("arena-{at}")).await;
+        assert_eq!(service.group("games").await["floor"], 3);
+    }
+    wants(&service, "arena", 3).await;
+    assert_eq!(service.group("games").await["floor"], 3);
+
+    let mut controller = deployment("agones-controller", 0, "100m");
+    controller["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "MIN_PORT", "value": "7000"}, {"name": "MAX_PORT", "value": "7001"}]);
+    kube.apply(&controller).await;
+    kube.scale("Fleet", "arena", 12).await;
     floor_is(&service, 6).await;
 }

@@ -2,7 +2,7 @@
 
 use super::workloads::hpa;
 use super::*;
-use crate::rig::objects::{deployment, fleet, object, pod_spec, running_pod};
+use crate::rig::objects::{deployment, fleet, object, owned_by, pod_spec, running_pod};
 
 /// A trigger whose window is under way.
 fn cron(desired: &str) -> Value {
@@ -16,9 +16,18 @@ async fn keda_is_followed_with_its_cron_triggers_its_pauses_and_its_jobs() {
     let web = deployment("web", 2, "100m");
     let spec = json!({"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 25, "triggers": [cron("400")]});
     let scaled = object("keda.sh/v1alpha1", "ScaledObject", "web", spec);
-    for object in [&web, &scaled, &hpa(&web, 1)] {
-        kube.apply(object).await;
-    }
+    kube.apply(&web).await;
+    let stored = kube.apply(&scaled).await;
+    let ready = |status, reason| json!({"conditions": [{"type": "Ready", "status": status, "reason": reason}]});
+    kube.patch_status("ScaledObject", "web", ready("False", "ScaledObjectCheckFailed")).await;
+    warns(&service, "has no HPA, so KEDA scales nothing", true).await;
+    wants(&service, "web", 2).await;
+
+    // KEDA makes an HPA with the same bounds, and then calls the object ready.
+    let metadata = json!({"name": "keda-hpa-web", "ownerReferences": owned_by(&stored)});
+    kube.apply(&with(hpa(&web, 1), json!({"metadata": metadata, "spec": {"maxReplicas": 25}})))
+        .await;
+    kube.patch_status("ScaledObject", "web", ready("True", "ScaledObjectReady")).await;
     wants(&service, "web", 25).await;
     kube.apply(&annotated(scaled, "autoscaling.keda.sh/paused-replicas", "3")).await;
     wants(&service, "web", 3).await;

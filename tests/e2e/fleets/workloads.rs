@@ -42,6 +42,37 @@ async fn a_real_rollout_buys_its_surge_and_a_stateful_set_opts_in() {
 }
 
 #[tokio::test]
+async fn nodes_are_bought_for_the_pods_that_a_real_quota_and_gates_let_through() {
+    let (mut kube, _aws, service) = start(&[]).await;
+    kube.start_controllers("deployment,replicaset,resourcequota");
+    let quota = |cpu| object("v1", "ResourceQuota", "cpu", json!({"hard": {"requests.cpu": cpu}}));
+    kube.apply(&quota("8")).await;
+    let hard = async || kube.get("ResourceQuota", "cpu").await["status"]["used"].is_object();
+    eventually_eq("the quota's status", true, hard).await;
+    let web = annotated(deployment("web", 30, "1100m"), "fleetnode.dev/follow", "true");
+    kube.apply(&web).await;
+    eventually_eq("the pods admitted", 7, async || kube.list("Pod").await.len()).await;
+    wants(&service, "web", 7).await;
+    floor_is(&service, 3).await;
+    kube.apply(&quota("99")).await;
+    floor_is(&service, 10).await;
+
+    let gates = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "queue"}]}}}});
+    let batch = annotated(deployment("batch", 4, "1100m"), "fleetnode.dev/follow", "true");
+    kube.apply(&with(batch, gates)).await;
+    let gated = async || {
+        let mut pods = kube.list("Pod").await;
+        pods.retain(|pod| pod["spec"]["schedulingGates"].is_array());
+        (pods.len() == 4).then_some(pods)
+    };
+    let pods = eventually("the gated pods", gated).await;
+    let name = pods[0]["metadata"]["name"].as_str().unwrap();
+    kube.patch("Pod", name, json!({"spec": {"schedulingGates": null}})).await;
+    wants(&service, "batch", 1).await;
+    floor_is(&service, 11).await;
+}
+
+#[tokio::test]
 async fn an_hpa_leads_to_its_target_of_any_kind() {
     let (kube, aws) = tokio::join!(Kube::start(&[]), games());
     let pools =
@@ -54,15 +85,28 @@ async fn an_hpa_leads_to_its_target_of_any_kind() {
     wants(&service, "web", 8).await;
     let load = json!({"name": "cpu", "current": {"averageUtilization": 800}});
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-    let limited = json!({"type": "ScalingLimited", "status": "True", "reason": "ScaleUpLimit", "lastTransitionTime": now});
+    let holds = |(kind, reason)| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": now});
+    let conditions = [
+        ("AbleToScale", "SucceededRescale"),
+        ("ScalingActive", "ValidMetricFound"),
+        ("ScalingLimited", "ScaleUpLimit"),
+    ];
     let status = json!({
         "currentReplicas": 4,
         "desiredReplicas": 8,
         "currentMetrics": [{"type": "Resource", "resource": load}],
-        "conditions": [limited],
+        "lastScaleTime": now,
+        "conditions": conditions.map(holds),
     });
     kube.patch_status("HorizontalPodAutoscaler", "web", status).await;
     wants(&service, "web", 40).await;
+    // The API server fills in the rest of `behavior`. This period is used up, and the other is not.
+    for (seconds, replicas) in [(1800, 8), (1, 40)] {
+        let policies = json!([{"type": "Pods", "value": 32, "periodSeconds": seconds}]);
+        let behavior = json!({"spec": {"behavior": {"scaleUp": {"policies": policies}}}});
+        kube.patch("HorizontalPodAutoscaler", "web", behavior).await;
+        wants(&service, "web", replicas).await;
+    }
 
     // The HPA comes before its target's CRD.
     let kind = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"});

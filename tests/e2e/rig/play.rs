@@ -1,5 +1,7 @@
 //! What the kubelet and Agones would do, since neither runs in a test.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde_json::{Value, json};
 
 use super::Api;
@@ -50,11 +52,24 @@ impl Api {
         self.recount(fleet_of(&server)).await;
     }
 
-    /// Deletes a GameServer and its pod, and recounts its Fleet.
+    /// Ends a session as Agones does: the server and its pod are deleted, and both stay until the
+    /// kubelet is done. The Fleet's status is yet to follow.
+    pub(crate) async fn shut_down_game_server(&self, name: &str) {
+        let metadata = json!({"finalizers": ["agones.dev/controller"]});
+        let patch = json!({"metadata": metadata, "status": {"state": "Shutdown"}});
+        self.patch("GameServer", name, patch).await;
+        for kind in ["GameServer", "Pod"] {
+            self.must("DELETE", &self.path(kind, name), &json!({})).await;
+        }
+    }
+
+    /// Shuts a GameServer down, lets it and its pod go, and recounts its Fleet.
     pub(crate) async fn end_game_server(&self, name: &str) {
         let server = self.get("GameServer", name).await;
-        self.delete("Pod", name).await;
-        self.delete("GameServer", name).await;
+        self.shut_down_game_server(name).await;
+        // A pod that had no node is gone already.
+        self.request("DELETE", &self.path("Pod", name), &json!({"gracePeriodSeconds": 0})).await;
+        self.patch("GameServer", name, json!({"metadata": {"finalizers": null}})).await;
         self.recount(fleet_of(&server)).await;
     }
 
@@ -99,13 +114,31 @@ fn game_server_pod(server: &Value, node: Option<&str>) -> Value {
         "image": "example.test/sidecar",
         "resources": {"requests": {"cpu": "30m"}},
     }));
-    let evictable = (server["spec"]["eviction"]["safe"] == "Always").to_string();
-    let patch = json!({
-        "metadata": {
-            "labels": {"agones.dev/role": "gameserver", "agones.dev/gameserver": name},
-            "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": evictable},
-            "ownerReferences": owned_by(server),
+    // The port allocator gives out a different one each time.
+    static NEXT_PORT: AtomicU32 = AtomicU32::new(0);
+    let ports = server["spec"]["ports"].as_array().into_iter().flatten().map(|port| {
+        let chosen = 7000 + NEXT_PORT.fetch_add(1, Ordering::Relaxed) % 1001;
+        let host_port = match port["portPolicy"].as_str() {
+            Some("Static" | "None") => port["hostPort"].clone(),
+            _ => json!(chosen),
+        };
+        json!({"containerPort": port["containerPort"], "hostPort": host_port, "protocol": "UDP"})
+    });
+    spec["containers"][0]["ports"] = ports.collect();
+    let safe = server["spec"]["eviction"]["safe"].as_str().unwrap_or("Never");
+    let metadata = json!({
+        "labels": {
+            "agones.dev/role": "gameserver",
+            "agones.dev/gameserver": name,
+            "agones.dev/safe-to-evict": (safe != "Never").to_string(),
         },
+        "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": (safe == "Always").to_string()},
+        "ownerReferences": owned_by(server),
+    });
+    // What the template sets itself wins.
+    let own = server["spec"]["template"].get("metadata").cloned().unwrap_or(json!({}));
+    let patch = json!({
+        "metadata": with(metadata, own),
         "spec": {"nodeName": node},
         "status": node.map(|_| json!({"phase": "Running"})),
     });
