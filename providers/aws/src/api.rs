@@ -70,7 +70,7 @@ pub trait Api: Send + Sync {
     }
 
     /// The names of the instance types that meet the requirements.
-    async fn matching(&self, _: &Wanted) -> Result<Vec<String>, CloudError> {
+    async fn matching(&self, _: &TypeQuery) -> Result<Vec<String>, CloudError> {
         Ok(Vec::new())
     }
 
@@ -149,7 +149,7 @@ pub struct Image {
 
 /// Requirements, and the architecture that the types must have.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wanted {
+pub struct TypeQuery {
     pub requirements: InstanceRequirementsRequest,
     pub arm: bool,
 }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::api::{
     Api, Asg, Attempt, Calls, Choice, Kind, Machine, NodeGroup, NodeGroupId, Settings, Source,
-    Wanted, Write,
+    TypeQuery, Write,
 };
 
 /// An account, and when its clock started.
@@ -206,7 +206,7 @@ impl Api for Fake {
         self.call("machines", |_| Ok(found)).await
     }
 
-    async fn matching(&self, _: &Wanted) -> Result<Vec<String>, CloudError> {
+    async fn matching(&self, _: &TypeQuery) -> Result<Vec<String>, CloudError> {
         self.call("matching", |_| Ok(Vec::new())).await
     }
 

@@ -14,7 +14,7 @@ use super::state::{State, Tick};
 /// The least time between two refreshes that misses start.
 pub(super) const MISS_GAP: Duration = Duration::from_secs(5);
 /// How long misses wait for such a refresh: cluster-autoscaler gives up on a call after 5 s.
-const PATIENCE: Duration = Duration::from_secs(4);
+const MISS_TIMEOUT: Duration = Duration::from_secs(4);
 /// A long life is safe, because the instance map is asked first.
 pub(super) const NEGATIVE_LIFE: Duration = Duration::from_secs(1800);
 /// The most entries of the negative cache, and the most misses that await a refresh.
@@ -123,7 +123,7 @@ impl Registry {
     fn share_refresh(&self, state: &mut State, now: Instant) -> Lookup {
         match &state.misses.refresh {
             Some((began, outcome)) if outcome.borrow().is_none() => {
-                return Lookup::Wait(*began + PATIENCE, outcome.clone());
+                return Lookup::Wait(*began + MISS_TIMEOUT, outcome.clone());
             }
             Some((began, _)) if now < *began + MISS_GAP => return Lookup::Answered(None),
             _ if state.pace.is_backing_off() => return Lookup::Answered(None),
@@ -134,7 +134,7 @@ impl Registry {
         // A task of its own, so that a caller who leaves does not end it for the others.
         let registry = self.clone();
         tokio::spawn(async move { done.send_replace(Some(registry.refresh_listing().await)) });
-        Lookup::Wait(now + PATIENCE, outcome)
+        Lookup::Wait(now + MISS_TIMEOUT, outcome)
     }
 }
 

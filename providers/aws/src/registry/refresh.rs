@@ -16,11 +16,11 @@ use super::state::{Moment, State};
 use crate::api::Asg;
 
 /// For this long after a write or a miss, and while a loss awaits confirmation, refreshes come
-/// every [`HURRIED`].
-const HURRY: Duration = Duration::from_secs(15);
-const HURRIED: Duration = Duration::from_secs(5);
+/// every [`FAST_INTERVAL`].
+const FAST_PERIOD: Duration = Duration::from_secs(15);
+const FAST_INTERVAL: Duration = Duration::from_secs(5);
 /// The time between refreshes while instances boot or are missing.
-const WATCHFUL: Duration = Duration::from_secs(10);
+const BOOT_INTERVAL: Duration = Duration::from_secs(10);
 /// Each wait is up to twice as long with its jitter.
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 const LAST_BACKOFF: Duration = Duration::from_secs(60);
@@ -38,7 +38,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn hurry(&mut self) {
-        self.hurry_until = Some(Instant::now() + HURRY);
+        self.hurry_until = Some(Instant::now() + FAST_PERIOD);
     }
 
     pub(super) fn is_backing_off(&self) -> bool {
@@ -74,9 +74,9 @@ impl State {
         let gap = if self.pace.hurry_until.is_some_and(|until| last < until)
             || entries.clone().any(|entry| entry.losses.any())
         {
-            HURRIED
+            FAST_INTERVAL
         } else if entries.any(|entry| entry.writes.await_listing() || changing(&entry.view)) {
-            WATCHFUL
+            BOOT_INTERVAL
         } else {
             interval
         };
@@ -98,10 +98,10 @@ impl Registry {
     /// AWS fails. Failures, and each new warning, are logged.
     pub async fn run(&self, refresh: Duration, regenerate: Duration, shutdown: CancellationToken) {
         let [refresh, regenerate] = [refresh, regenerate].map(|it| it.min(LONGEST_INTERVAL));
-        shutdown.run_until_cancelled(self.keep_up(refresh, regenerate)).await;
+        shutdown.run_until_cancelled(self.keep_fresh(refresh, regenerate)).await;
     }
 
-    async fn keep_up(&self, refresh: Duration, regenerate: Duration) {
+    async fn keep_fresh(&self, refresh: Duration, regenerate: Duration) {
         let mut regeneration = Instant::now() + regenerate;
         let mut told = BTreeSet::new();
         // Failures of the calls for details hold back only those calls, never the listing.

@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::{
 use fleetnode_core::cloud::CloudError;
 
 use super::{Pages, Sdk};
-use crate::api::{Machine, Wanted};
+use crate::api::{Machine, TypeQuery};
 
 const BATCH: usize = 100;
 
@@ -91,17 +91,17 @@ fn network_pods(network: &NetworkInfo) -> Option<i64> {
     Some(interfaces * (i64::from(network.ipv4_addresses_per_interface?) - 1) + 2)
 }
 
-pub(super) async fn matching(sdk: &Sdk, wanted: &Wanted) -> Result<Vec<String>, CloudError> {
+pub(super) async fn matching(sdk: &Sdk, query: &TypeQuery) -> Result<Vec<String>, CloudError> {
     let call = sdk
         .ec2
         .get_instance_types_from_instance_requirements()
-        .architecture_types(if wanted.arm {
+        .architecture_types(if query.arm {
             ArchitectureType::Arm64
         } else {
             ArchitectureType::X8664
         })
         .virtualization_types(VirtualizationType::Hvm)
-        .instance_requirements(wanted.requirements.clone());
+        .instance_requirements(query.requirements.clone());
     let (mut found, mut pages) = (Vec::new(), Pages::default());
     loop {
         let page = call.clone().set_next_token(pages.token.take()).send().await;

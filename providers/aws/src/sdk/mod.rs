@@ -28,7 +28,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{
-    Api, Asg, Attempt, Calls, Image, Machine, NodeGroup, NodeGroupId, Settings, Source, Wanted,
+    Api, Asg, Attempt, Calls, Image, Machine, NodeGroup, NodeGroupId, Settings, Source, TypeQuery,
     Write,
 };
 use hooks::{AwsClock, FreshCredentials};
@@ -211,8 +211,8 @@ impl Api for Sdk {
         images::zone_ids(self).await
     }
 
-    async fn matching(&self, wanted: &Wanted) -> Result<Vec<String>, CloudError> {
-        machines::matching(self, wanted).await
+    async fn matching(&self, query: &TypeQuery) -> Result<Vec<String>, CloudError> {
+        machines::matching(self, query).await
     }
 
     async fn node_group(&self, id: &NodeGroupId) -> Result<NodeGroup, CloudError> {

@@ -11,7 +11,7 @@ use fleetnode_core::min_size::FLOOR_TAG;
 use jiff::Timestamp;
 
 use super::Sdk;
-use crate::api::{Api, NodeGroupId, Source, Wanted, Write};
+use crate::api::{Api, NodeGroupId, Source, TypeQuery, Write};
 
 pub(super) async fn permits(sdk: &Sdk, action: &str) -> Result<(), CloudError> {
     // The time in the name keeps it from being that of a real group.
@@ -60,9 +60,9 @@ fn write(action: &str) -> Result<Write, CloudError> {
     })
 }
 
-fn tiny() -> Wanted {
+fn tiny() -> TypeQuery {
     let requirements = InstanceRequirementsRequest::builder()
         .v_cpu_count(VCpuCountRangeRequest::builder().min(1).max(1).build())
         .memory_mib(MemoryMiBRequest::builder().min(0).build());
-    Wanted { requirements: requirements.build(), arm: false }
+    TypeQuery { requirements: requirements.build(), arm: false }
 }

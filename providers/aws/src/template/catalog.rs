@@ -11,7 +11,8 @@ use super::cache::{Cache, RETRY};
 use super::tags::node_group_id;
 use super::{Hardware, Launch};
 use crate::api::{
-    Api, Asg, Choice, Image, Kind, Machine, NodeGroup, NodeGroupId, SSM, Settings, Source, Wanted,
+    Api, Asg, Choice, Image, Kind, Machine, NodeGroup, NodeGroupId, SSM, Settings, Source,
+    TypeQuery,
 };
 
 /// From this many templates on, listing all of the account's takes fewer calls.
@@ -21,7 +22,7 @@ const MANY_TEMPLATES: usize = 8;
 pub(crate) struct Catalog {
     settings: Cache<Source, Settings>,
     images: Cache<String, Image>,
-    /// By the text of [`Wanted`], whose floats keep it from being a key.
+    /// By the text of [`TypeQuery`], whose floats keep it from being a key.
     matches: Cache<String, Vec<String>>,
     machines: Cache<String, Machine>,
     node_groups: Cache<NodeGroupId, NodeGroup>,
@@ -90,10 +91,10 @@ impl Catalog {
         let read = |ids: Vec<String>| async move { api.images(&ids).await };
         let images = self.images.load_together(ids.into_iter(), read, |id, it| it.id == *id).await;
 
-        let wanted = of.iter().filter_map(|choice| self.wanted(choice).ok().flatten());
-        let wanted: BTreeMap<_, _> = wanted.collect();
-        let due = self.matches.due(wanted.keys().cloned());
-        let matches = self.matches.load(due, |key| api.matching(&wanted[&key])).await;
+        let queries = of.iter().filter_map(|choice| self.query(choice).ok().flatten());
+        let queries: BTreeMap<_, _> = queries.collect();
+        let due = self.matches.due(queries.keys().cloned());
+        let matches = self.matches.load(due, |key| api.matching(&queries[&key])).await;
 
         let names = of.iter().filter_map(|choice| self.types(choice).ok()).flatten();
         let names: BTreeSet<_> = names.cloned().collect();
@@ -151,19 +152,19 @@ impl Catalog {
     }
 
     /// What to ask AWS for if the choice has requirements, and its key.
-    fn wanted(&self, choice: &Choice) -> Result<Option<(String, Wanted)>, String> {
+    fn query(&self, choice: &Choice) -> Result<Option<(String, TypeQuery)>, String> {
         let (Kind::Requirements(requirements), _) = self.kind(choice)? else { return Ok(None) };
         let image =
             self.image(choice).map_err(|cause| format!("cannot read its image: {cause}"))?;
-        let wanted = Wanted { requirements: *requirements.clone(), arm: image.arm };
-        Ok(Some((format!("{wanted:?}"), wanted)))
+        let query = TypeQuery { requirements: *requirements.clone(), arm: image.arm };
+        Ok(Some((format!("{query:?}"), query)))
     }
 
     fn types<'a>(&'a self, choice: &'a Choice) -> Result<&'a [String], String> {
         if let (Kind::Type(name), _) = self.kind(choice)? {
             return Ok(std::slice::from_ref(name));
         }
-        let key = self.wanted(choice)?.map(|(key, _)| key).unwrap_or_default();
+        let key = self.query(choice)?.map(|(key, _)| key).unwrap_or_default();
         let names = self.matches.get(&key).map(Vec::as_slice);
         names.map_err(|cause| format!("cannot match its instance requirements: {cause}"))
     }

@@ -158,6 +158,16 @@ fn a_template_has_the_old_names_of_labels_and_each_zone_has_its_own() {
 }
 
 #[test]
+fn a_gpu_node_has_its_label_and_the_adapters_of_its_launch_template() {
+    let mut launch = launch("", &[]);
+    (launch.machine.accelerators, launch.settings.efas) = (vec![("nvidia.com/gpu", 8)], 4);
+    let node = complete(vec![launch], &[], None).template.unwrap();
+    assert_eq!(node.labels["nvidia.com/gpu.present"], "true");
+    assert_eq!(node.allocatable.get("vpc.amazonaws.com/efa"), 4);
+    assert!(!tagged(&[]).template.unwrap().labels.contains_key("nvidia.com/gpu.present"));
+}
+
+#[test]
 fn huge_pages_come_out_of_memory() {
     let group = tagged(&[("resources/hugepages-2Mi", "2Gi"), ("resources/hugepages-1Gi", "6Gi")]);
     assert_eq!(room(&group), (3920, 14162 - 8192, 58));
