@@ -54,7 +54,7 @@ fn workload(index: usize) -> [Value; 3] {
     ]
 }
 
-/// The writes, and the reads of `/scale`, that the API server has served.
+/// The writes, and the reads of single objects, that the API server has served.
 async fn requests(kube: &Kube) -> (u64, u64) {
     let config = kube::config::Kubeconfig::read_from(kube.admin_kubeconfig()).unwrap();
     let config = kube::Config::from_custom_kubeconfig(config, &Default::default()).await.unwrap();
@@ -73,7 +73,7 @@ async fn requests(kube: &Kube) -> (u64, u64) {
         sum(&|line| {
             has(line, "resource", &RESOURCES) && !has(line, "verb", &["GET", "LIST", "WATCH"])
         }),
-        sum(&|line| has(line, "subresource", &["scale"]) && has(line, "verb", &["GET"])),
+        sum(&|line| has(line, "resource", &RESOURCES) && has(line, "verb", &["GET"])),
     )
 }
 
@@ -102,11 +102,16 @@ async fn main() -> ExitCode {
     let before = requests(&kube).await;
     tokio::time::sleep(INTERVAL * ROUNDS).await;
     let after = requests(&kube).await;
-    let (writes, syncs) = (after.0 - before.0, after.1 - before.1);
+    let (writes, reads) = (after.0 - before.0, after.1 - before.1);
 
     println!("{count} FleetScalers, each syncing every {INTERVAL:?}");
     println!("from the start to a steady state: {converged:.1?}, {} writes", before.0 - loaded);
-    println!("in the next {:?}: {syncs} syncs, {writes} writes (target: 0)", INTERVAL * ROUNDS);
+    println!("in the next {:?}: {reads} reads, {writes} writes (target: 0)", INTERVAL * ROUNDS);
+
     // A controller that had stopped would make no writes either.
-    if writes == 0 && syncs >= count as u64 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let more = with(workload(0)[1].clone(), json!({"metadata": {"name": "one-more"}}));
+    kube.apply(&more).await;
+    let replicas = async || kube.get("Deployment", "app-0").await["spec"]["replicas"].take();
+    eventually("the next sync", async || (replicas().await == 4).then_some(())).await;
+    if writes == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

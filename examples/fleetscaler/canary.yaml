@@ -1,5 +1,5 @@
 # For a Deployment under a Flagger Canary with no autoscalerRef: a small HPA for the canary,
-# and a larger twin for shop-primary.
+# and a larger one for shop-primary.
 apiVersion: fleetnode.dev/v1alpha1
 kind: FleetScaler
 metadata:

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::CloudProvider;
 use fleetnode_core::cluster::REMOVAL_TAINT;
-use fleetnode_core::gate::Gate;
+use fleetnode_core::gate::{Gate, Permit};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams, Patch, PatchParams};
@@ -16,7 +16,7 @@ use crate::executor::{Released, lift_taints, release_all};
 use crate::failure::Failure;
 use crate::kubernetes::store::{ApiError, HomeFlags, Store, call};
 use crate::kubernetes::{self, ClusterFlags, leader};
-use crate::output;
+use crate::{output, scaler};
 
 /// Longer than a pod's usual grace period, and shorter than Helm waits for a hook.
 const STOP_WITHIN: Duration = Duration::from_secs(180);
@@ -31,6 +31,10 @@ pub(super) struct Args {
     /// First scale this Deployment of fleetnode, in --namespace, to zero and wait for its pods to end
     #[arg(long, env = "FLEETNODE_STOP_DEPLOYMENT", value_name = "NAME")]
     stop_deployment: Option<String>,
+    /// Also remove the finalizers, budgets, deletion costs and marks of the FleetScaler controller
+    #[arg(long, env = "FLEETNODE_FLEET_SCALERS", value_name = "BOOL", default_value_t = true)]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    fleet_scalers: bool,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -63,7 +67,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     // While this holds the Lease, no replica of the service can write.
     let (leadership, election) = leader::take(&client, &store.namespace, &store.name).await?;
     let gate = Gate::new(move || leadership.term());
-    let result = release(&gate, &*cloud, &client, &store, args.all).await;
+    let result = release(&gate, &*cloud, &client, &store, &args).await;
     election.resign().await;
     result
 }
@@ -74,10 +78,10 @@ async fn release(
     cloud: &dyn CloudProvider,
     client: &kube::Client,
     store: &Store,
-    all: bool,
+    args: &Args,
 ) -> Result<(), Failure> {
     let permit = gate.permit().map_err(failed)?;
-    let groups = release_all(&permit, cloud, Some(store), all).await.map_err(failed);
+    let groups = release_all(&permit, cloud, Some(store), args.all).await.map_err(failed);
     let nodes = groups.iter().flatten().flat_map(|group| group.provider_ids.clone()).collect();
     let groups = groups.and_then(|groups| report(&groups));
     let taints = lift_taints(&permit, client, &nodes).await.map_err(failed).and_then(|lifted| {
@@ -85,7 +89,20 @@ async fn release(
             |node| output::print(&format!("lifted the taint {REMOVAL_TAINT} from node {node}"));
         lifted.iter().try_for_each(say)
     });
-    groups.and(taints)
+    let scalers = if args.fleet_scalers { release_scalers(client, &permit).await } else { Ok(()) };
+    groups.and(taints).and(scalers)
+}
+
+async fn release_scalers(client: &kube::Client, permit: &Permit) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    for (object, result) in scaler::release(client.clone(), permit).await {
+        let done = result.unwrap_or_else(|cause| {
+            outcome = Err(failed(format!("cannot release {object}: {cause}")));
+            format!("failed: {cause}")
+        });
+        output::print(&format!("{object}: {done}"))?;
+    }
+    outcome
 }
 
 fn report(groups: &[Released]) -> Result<(), Failure> {

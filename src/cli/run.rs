@@ -119,7 +119,7 @@ async fn serve(
         nodes: Arc::new(LiveNodes { client: client.clone(), watches: watches.clone() }),
         records: Arc::new(store.clone()),
     };
-    let engine = Engine::new(Executor::new(gate, backends, args.plan.mode, steady_clock()));
+    let engine = Engine::new(Executor::new(gate.clone(), backends, args.plan.mode, steady_clock()));
 
     let serving = status.clone().serve_engine(engine.clone(), ports.grpc, stop.clone());
     let serving = supervisor.spawn("the gRPC server", serving);
@@ -131,7 +131,8 @@ async fn serve(
     }
     let controller = (args.scalers.fleet_scalers && !args.dry_run).then(|| {
         let (client, watches, engine) = (client.clone(), watches.clone(), engine.clone());
-        let control = scalers::control(client, watches, engine, leadership.clone(), stop.clone());
+        let control =
+            scalers::control(client, watches, engine, gate, leadership.clone(), stop.clone());
         supervisor.spawn("the FleetScaler controller", control)
     });
     let candidate = (!args.dry_run).then(|| Candidate {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
+use fleetnode_core::gate::Gate;
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
@@ -61,16 +62,23 @@ pub(super) async fn control(
     client: kube::Client,
     watches: Watches,
     engine: Engine,
+    gate: Gate,
     leadership: Leadership,
     stop: CancellationToken,
 ) {
     let mut leads = leadership.terms();
     let terms = async {
         while let Ok(current) = leads.wait_for(Option::is_some).await.map(|term| *term) {
-            let term = stop.child_token();
-            let _ends = term.clone().drop_guard();
+            let control = async {
+                match gate.permit() {
+                    Ok(permit) => {
+                        scaler::run(client.clone(), permit, watches.clone(), engine.plans()).await
+                    }
+                    Err(_over_already) => std::future::pending().await,
+                }
+            };
             tokio::select! {
-                () = scaler::run(client.clone(), watches.clone(), engine.plans(), term) => return,
+                () = control => return,
                 _ = leads.wait_for(|term| *term != current) => {}
             }
         }

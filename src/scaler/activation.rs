@@ -2,13 +2,15 @@
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::{NOT_FOUND, Path};
-use super::resource::{ACTIVE, Status, Truth};
 use super::workload::Workload;
+use crate::fleets::fleet_scaler::resource::{ACTIVE, Status, Truth};
 use crate::kubernetes::Selector;
+use crate::kubernetes::api::ErrorKind;
+use crate::kubernetes::slim::Target;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Activity {
@@ -69,24 +71,25 @@ impl Activity {
 
 /// Reads an External or Object metric from where the HPA controller does.
 async fn is_above_zero(workload: &Workload<'_>, source: &Value) -> Result<bool, String> {
-    let (api, namespace) = (&workload.context.api, workload.namespace);
+    let (client, namespace) = (&workload.context.client, workload.namespace);
     let name = source["metric"]["name"].as_str().unwrap_or_default();
     let selector = Option::<Selector>::deserialize(&source["metric"]["selector"]);
     let selector = selector.map_err(|error| error.to_string())?.unwrap_or_default().to_string();
     let list = if source["describedObject"].is_object() {
         let (resource, object) = described(workload, &source["describedObject"]).await?;
-        let read = |version: &str| {
-            let path = Path::new(&format!("custom.metrics.k8s.io/{version}"), namespace, &resource);
-            let path = object.map_or(path.clone(), |object| path.join(object)).join(name);
-            path.with("metricLabelSelector", selector.clone())
+        let at = |version| {
+            let path = ["custom.metrics.k8s.io", version, "namespaces", namespace, &resource];
+            uri(path.into_iter().chain(object).chain([name]), ("metricLabelSelector", &selector))
         };
-        match api.get_aggregated(&read("v1beta2")).await {
-            Err(error) if error.code == NOT_FOUND => api.get_aggregated(&read("v1beta1")).await,
+        match client.get_aggregated(&at("v1beta2")).await {
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                client.get_aggregated(&at("v1beta1")).await
+            }
             answer => answer,
         }
     } else {
-        let path = Path::new("external.metrics.k8s.io/v1beta1", namespace, name);
-        api.get_aggregated(&path.with("labelSelector", selector)).await
+        let path = ["external.metrics.k8s.io", "v1beta1", "namespaces", namespace, name];
+        client.get_aggregated(&uri(path, ("labelSelector", &selector))).await
     };
     let list = list.map_err(|error| error.to_string())?;
     // As for the HPA, no series at all is a failure and not a zero.
@@ -94,6 +97,19 @@ async fn is_above_zero(workload: &Workload<'_>, source: &Value) -> Result<bool, 
         list["items"].as_array().filter(|items| !items.is_empty()).ok_or("it has no series")?;
     let signs = items.iter().map(|item| is_positive(&item["value"])).collect::<Option<Vec<_>>>();
     Ok(signs.ok_or("its value is not a quantity")?.contains(&true))
+}
+
+/// A metric's name comes from a user, and `kube::Api` would put it in the path unescaped.
+fn uri<'a>(path: impl IntoIterator<Item = &'a str>, query: (&str, &str)) -> String {
+    let Ok(mut url) = Url::parse_with_params("http://api/apis", [query]) else {
+        return String::new();
+    };
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.extend(path);
+    }
+    // The URL standard leaves these two in a path, and HTTP does not.
+    let path = url.path().replace('|', "%7C").replace('^', "%5E");
+    format!("{path}?{}", url.query().unwrap_or_default())
 }
 
 /// The resource and the name under which the custom metrics API knows an object.
@@ -106,8 +122,8 @@ async fn described<'a>(
     if kind == "Namespace" {
         return Ok(("metrics".to_owned(), None));
     }
-    let resource = workload.context.api.resource(api_version, kind).await;
-    let plural = resource.map_err(|problem| problem.message)?.plural;
+    let resource = workload.context.client.discover(&Target::new(api_version, kind, "")).await;
+    let plural = resource.map_err(|problem| problem.message)?.0.plural;
     let group = api_version.split_once('/').map(|(group, _)| format!(".{group}"));
     Ok((plural + &group.unwrap_or_default(), object["name"].as_str()))
 }
@@ -124,6 +140,12 @@ fn is_positive(quantity: &Value) -> Option<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_stays_one_part_of_the_path() {
+        let uri = uri(["metrics", "a/../b|c?d"], ("labelSelector", "app in (a,b)"));
+        assert_eq!(uri, "/apis/metrics/a%2F..%2Fb%7Cc%3Fd?labelSelector=app+in+%28a%2Cb%29");
+    }
 
     #[test]
     fn a_quantity_is_judged_by_its_number() {

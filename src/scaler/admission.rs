@@ -3,16 +3,20 @@
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use fleetnode_core::policy::Invalid;
 use http::StatusCode;
 use jiff::Timestamp;
+use json_patch::{Patch, PatchOperation};
+use kube::api::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde_json::{Value, json};
 
 use super::check::{Mode, check, read};
-use super::rivals::Claim;
+use super::conflicts::Claim;
 use crate::fleets::Watches;
+
+type Review = Json<AdmissionReview<DynamicObject>>;
+type Request = AdmissionRequest<DynamicObject>;
 
 /// `POST /mutate` and `POST /validate`.
 pub(crate) fn admission(watches: Watches) -> Router {
@@ -22,51 +26,40 @@ pub(crate) fn admission(watches: Watches) -> Router {
         .with_state(watches)
 }
 
-type Reply = Result<Json<Value>, (StatusCode, &'static str)>;
-
-fn reply(review: &Value, mut response: Value) -> Reply {
-    let uid = review["request"]["uid"].as_str();
-    response["uid"] =
-        uid.ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?.into();
-    Ok(Json(
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
-    ))
+fn spec(object: &Option<DynamicObject>) -> &Value {
+    object.as_ref().map_or(&Value::Null, |object| &object.data["spec"])
 }
 
 /// The spec, if this request writes one. A change of metadata alone, such as the removal of the
 /// finalizer, passes untouched.
-fn new_spec(request: &Value) -> Option<&Value> {
-    Some(&request["object"]["spec"])
-        .filter(|spec| !spec.is_null() && **spec != request["oldObject"]["spec"])
+fn new_spec(request: &Request) -> Option<&Value> {
+    Some(spec(&request.object)).filter(|new| !new.is_null() && *new != spec(&request.old_object))
 }
 
-async fn mutate(Json(review): Json<Value>) -> Reply {
-    let patch = new_spec(&review["request"]).map(defaults).unwrap_or_default();
-    if patch.is_empty() {
-        return reply(&review, json!({"allowed": true}));
+async fn mutate(Json(review): Review) -> Result<Review, StatusCode> {
+    let request: Request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let mut response = AdmissionResponse::from(&request);
+    if let Some(patch) = new_spec(&request).map(defaults).filter(|patch| !patch.is_empty()) {
+        response = response.with_patch(Patch(patch)).map_err(|_| StatusCode::BAD_REQUEST)?;
     }
-    let patch = STANDARD.encode(json!(patch).to_string());
-    reply(&review, json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
+    Ok(Json(response.into_review()))
 }
 
 /// The JSON Patch that fills in the defaults, and names each nameless chain entry after its place.
-fn defaults(spec: &Value) -> Vec<Value> {
+fn defaults(spec: &Value) -> Vec<PatchOperation> {
     let Ok(mut filled) = read(spec) else { return Vec::new() };
     let chain = filled.policy.iter_mut().flat_map(|policy| policy.chain.iter_mut().flatten());
     for (place, entry) in chain.enumerate() {
         entry.id.get_or_insert_with(|| place.to_string());
     }
-    let (mut filled, mut patch) = (json!({"spec": filled}), Vec::new());
+    let mut filled = json!({"spec": filled});
     drop_nulls(&mut filled);
-    for operation in json_patch::diff(&json!({"spec": spec}), &filled).0 {
-        patch.extend(
-            matches!(operation, json_patch::PatchOperation::Add(_)).then(|| json!(operation)),
-        );
-    }
+    let mut patch = json_patch::diff(&json!({"spec": spec}), &filled).0;
+    patch.retain(|operation| matches!(operation, PatchOperation::Add(_)));
     patch
 }
 
-fn drop_nulls(value: &mut Value) {
+pub(super) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
@@ -77,27 +70,34 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-async fn validate(State(watches): State<Watches>, Json(review): Json<Value>) -> Reply {
-    let request = &review["request"];
-    let verdict = new_spec(request).map_or(Ok(()), |spec| judge(request, spec, &watches));
-    let refusal = |invalid: Invalid| json!({"allowed": false, "status": {"code": 422, "message": invalid.to_string()}});
-    reply(&review, verdict.map_or_else(refusal, |()| json!({"allowed": true})))
+async fn validate(
+    State(watches): State<Watches>,
+    Json(review): Review,
+) -> Result<Review, StatusCode> {
+    let request: Request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let mut response = AdmissionResponse::from(&request);
+    if let Some(Err(invalid)) = new_spec(&request).map(|new| judge(&request, new, &watches)) {
+        response = response.deny(invalid);
+        response.result.code = StatusCode::UNPROCESSABLE_ENTITY.as_u16();
+    }
+    Ok(Json(response.into_review()))
 }
 
-fn judge(request: &Value, spec: &Value, watches: &Watches) -> Result<(), Invalid> {
-    let name = request["object"]["metadata"]["name"].as_str().unwrap_or_default();
-    let (checked, old) = (check(name, spec)?, &request["oldObject"]["spec"]);
+fn judge(request: &Request, new: &Value, watches: &Watches) -> Result<(), Invalid> {
+    let name =
+        request.object.as_ref().and_then(|it| it.metadata.name.as_deref()).unwrap_or_default();
+    let (checked, old) = (check(name, new)?, spec(&request.old_object));
     if let Mode::Policy(rules) = &checked.mode
-        && spec["policy"] != old["policy"]
+        && new["policy"] != old["policy"]
     {
         rules.check_not_over(Timestamp::now()).map_err(|invalid| invalid.under("spec.policy"))?;
     }
-    if spec["scaleTargetRef"] == old["scaleTargetRef"] {
+    if new["scaleTargetRef"] == old["scaleTargetRef"] {
         return Ok(());
     }
     let hpa = format!("fleetnode-{name}");
     let claim = Claim {
-        namespace: request["namespace"].as_str().unwrap_or_default(),
+        namespace: request.namespace.as_deref().unwrap_or_default(),
         name,
         holds: false,
         created: Timestamp::MAX,

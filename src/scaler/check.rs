@@ -6,8 +6,8 @@ use fleetnode_core::policy::{Invalid, Remote, Rules};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::endpoint;
-use super::resource::{HpaSpec, LONGEST_NAME, Overflow, Spec, TargetRef};
+use super::remote;
+use crate::fleets::fleet_scaler::resource::{HpaSpec, LONGEST_NAME, Overflow, Spec};
 use crate::kubernetes::Selector;
 use crate::kubernetes::slim::Target;
 
@@ -26,15 +26,10 @@ pub(super) enum Mode {
 }
 
 /// `allocatedSelector`, for the watched pods and for those read from the API server.
+#[derive(Clone)]
 pub(super) struct Allocated {
     pub(super) watched: Selector,
     pub(super) listed: kube::core::Selector,
-}
-
-impl TargetRef {
-    pub(super) fn target(&self) -> Target {
-        Target::new(&self.api_version, &self.kind, &self.name)
-    }
 }
 
 pub(super) fn read(spec: &Value) -> Result<Spec, Invalid> {
@@ -75,9 +70,10 @@ pub(super) fn check(name: &str, spec: &Value) -> Result<Checked, Invalid> {
 
 fn endpoints(rules: &Rules) -> Result<(), Invalid> {
     rules.remotes().try_for_each(|(field, remote)| match remote {
-        Remote::Webhook(at) => endpoint::check(at).map_err(|invalid| invalid.under(&field)),
-        Remote::Wasm(wasm) => endpoint::check(&wasm.from.url)
-            .map_err(|invalid| invalid.under("from.url").under(&field)),
+        Remote::Webhook(at) => remote::check(at).map_err(|invalid| invalid.under(&field)),
+        Remote::Wasm(wasm) => {
+            remote::check(&wasm.from.url).map_err(|invalid| invalid.under("from.url").under(&field))
+        }
     })
 }
 
@@ -158,6 +154,22 @@ fn label_value(value: &str) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fleets::fleet_scaler::resource::Status;
+    use crate::scaler::admission::drop_nulls;
+
+    #[test]
+    fn what_the_first_release_stored_opens_whole() {
+        let samples: Vec<Value> =
+            serde_saphyr::from_multiple(include_str!("released.yaml")).unwrap();
+        assert_eq!(samples.len(), 2);
+        for stored in samples {
+            let status: Status = serde_json::from_value(stored["status"].clone()).unwrap();
+            let mut read =
+                json!({"spec": check("shop", &stored["spec"]).unwrap().spec, "status": status});
+            drop_nulls(&mut read);
+            assert_eq!(read, stored);
+        }
+    }
 
     #[test]
     fn a_bad_spec_names_its_field() {

@@ -3,7 +3,9 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::resource::{API_VERSION, CRD_NAME, KIND, LONGEST_NAME, PLURAL, Spec, Status};
+use crate::fleets::fleet_scaler::resource::{
+    API_VERSION, CRD_NAME, KIND, LONGEST_NAME, Spec, Status,
+};
 
 /// Where a policy stands. A CRD's schema cannot refer to itself, so each place gets its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -211,7 +213,7 @@ fn definition() -> Value {
         "spec": {
             "group": group,
             "scope": "Namespaced",
-            "names": {"kind": KIND, "plural": PLURAL, "singular": KIND.to_lowercase(), "shortNames": ["fsc"]},
+            "names": {"kind": KIND, "plural": "fleetscalers", "singular": KIND.to_lowercase(), "shortNames": ["fsc"]},
             "versions": [{
                 "name": version,
                 "served": true,

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::activation::Activity;
 use super::owned::{Content, Owned};
 use super::problem::Problem;
-use super::protect::Floor;
 use super::record::Record;
-use super::resource::{ACTIVE, HpaSpec, TextMap, Truth};
+use super::resize::Held;
 use super::workload::Workload;
+use crate::fleets::fleet_scaler::resource::{ACTIVE, HpaSpec, TextMap, Truth};
+use crate::kubernetes::slim::Target;
 
 /// Parts of the keys by which other tools claim an object; a copy would be taken for their own.
 const BOOKKEEPING: [&str; 5] = [
@@ -53,15 +54,22 @@ fn step(
     }
 }
 
-/// Keeps the HPA, and wakes or idles the target unless Flagger does that. Gives the HPA as
-/// stored, and the end of a cooldown that is under way.
+pub(super) struct Applied {
+    /// As stored.
+    pub(super) hpa: Content,
+    pub(super) held: Held,
+    /// The end of a cooldown that is under way.
+    pub(super) idles_at: Option<Timestamp>,
+}
+
+/// Keeps the HPA, and wakes or idles the target unless Flagger does that.
 pub(super) async fn apply(
     hpa: &HpaSpec,
     owned: &mut Owned,
     workload: &mut Workload<'_>,
     under_canary: bool,
     record: &mut Record,
-) -> Result<(Content, Option<Timestamp>), Problem> {
+) -> Result<Applied, Problem> {
     let activity = Activity::poll(workload, hpa.metrics.as_deref().unwrap_or_default()).await;
     let since = activity.report(&mut record.status);
     let step = match step(hpa, &activity, since, workload.replicas, Timestamp::now()) {
@@ -80,15 +88,20 @@ pub(super) async fn apply(
     let bounds = idle
         .filter(|idle| *idle > 0)
         .map_or((hpa.min_replicas, hpa.max_replicas), |idle| (idle, idle));
-    let floor = shield(workload).await?;
+    let floor = workload.floor(&workload.members());
     let mut spec = json!({"metrics": hpa.metrics, "behavior": hpa.behavior});
-    aim(&mut spec, workload, (bounds.0.max(floor.replicas), bounds.1.max(floor.replicas)));
+    set_target(
+        &mut spec,
+        &workload.target,
+        (bounds.0.max(floor.replicas), bounds.1.max(floor.replicas)),
+    );
     let content = Content {
         labels: inherited(record.meta.labels.as_ref(), |_| true),
         annotations: inherited(record.meta.annotations.as_ref(), |_| true),
         spec,
     };
-    let stored = owned.keep(&workload.context.api, content, true).await?;
+    let stored =
+        owned.keep(&workload.context.client, &workload.context.hpas, content, true).await?;
 
     let held = match step {
         Step::Idle(idle) => workload.resize(record, idle, "the target is inactive").await?,
@@ -100,28 +113,17 @@ pub(super) async fn apply(
             (floor.replicas > bounds.0 && floor.replicas >= workload.replicas).then_some(floor.why)
         }
     };
-    workload.report_safety(&mut record.status, held);
     (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
-    let Step::CoolDown(until) = step else { return Ok((stored, None)) };
-    record.status.set(
-        ACTIVE,
-        Truth::False,
-        "ScalerCooldown",
-        &format!("inactive; it idles at {until}"),
-    );
-    Ok((stored, Some(until)))
+    let idles_at = if let Step::CoolDown(until) = step { Some(until) } else { None };
+    if let Some(until) = idles_at {
+        let message = format!("inactive; it idles at {until}");
+        record.status.set(ACTIVE, Truth::False, "ScalerCooldown", &message);
+    }
+    Ok(Applied { hpa: stored, held, idles_at })
 }
 
-/// An HPA scales down without warning, so the costs are kept up to date at every poll.
-/// Gives the count that the HPA must not go below.
-pub(super) async fn shield(workload: &Workload<'_>) -> Result<Floor, Problem> {
-    let members = workload.members();
-    workload.set_deletion_costs(&members).await?;
-    Ok(workload.floor(&members).await?)
-}
-
-pub(super) fn aim(spec: &mut Value, workload: &Workload<'_>, (min, max): (u32, u32)) {
-    let target = &workload.target;
+/// Sets the target and the bounds in an HPA's spec.
+pub(super) fn set_target(spec: &mut Value, target: &Target, (min, max): (u32, u32)) {
     let reference =
         json!({"apiVersion": &*target.api_version, "kind": &*target.kind, "name": &*target.name});
     json_patch::merge(

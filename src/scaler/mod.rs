@@ -1,31 +1,35 @@
 //! The FleetScaler controller.
 //!
-//! `roster` keeps one `worker` for each object. A worker's sync either applies the `policy` or
-//! looks after the `hpa`, and every replica count that it writes passes through `resize`.
+//! `controller` syncs each object with a `worker`, which applies its `policy` or looks after its
+//! `hpa`. Every replica count passes through `resize`, and every write through `client`. Allocated
+//! pods are kept by a `floor`, by deletion `costs`, and by the admission policy that `safety` checks.
 
 mod activation;
 mod admission;
-mod api;
+mod cache;
 mod check;
+mod client;
+mod conflicts;
+mod controller;
+mod costs;
 #[cfg(test)]
 mod crd;
-mod endpoint;
+mod floor;
 mod hpa;
 mod overflow;
 mod owned;
 mod policy;
 mod problem;
-mod protect;
 mod record;
+mod release;
+mod remote;
 mod resize;
-mod resource;
-mod rivals;
-mod roster;
-mod twin;
-mod wasm;
-mod webhook;
+mod safety;
+mod triggers;
 mod worker;
 mod workload;
 
 pub(crate) use admission::admission;
-pub(crate) use roster::run;
+pub(crate) use controller::run;
+pub(crate) use release::release;
+pub(crate) use remote::refuse_policies;

@@ -4,18 +4,24 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use fleetnode_core::policy::{DeletionOrder, Server};
-use serde_json::{Value, json};
+use kube::api::{ApiResource, ObjectMeta};
+use kube::runtime::events::EventType;
+use serde_json::json;
 
-use super::api::{Path, found};
+use super::client::resource;
+use super::floor::{Removal, ordinal};
 use super::problem::{Problem, Reason};
-use super::protect::{Removal, ordinal};
-use super::record::{Record, Severity};
-use super::resource::{Overflow, TextMap};
-use super::rivals::is_fleet;
+use super::record::Record;
 use super::workload::Workload;
-use crate::fleets::agones::{self, Fleet, ServerState, Servers};
+use crate::fleets::agones::{self, Fleet, ServerState, Servers, is_fleet};
+use crate::fleets::fleet_scaler::resource::{Overflow, TextMap};
+use crate::kubernetes::api::found;
 use crate::kubernetes::slim::Pod;
 use crate::kubernetes::{LabelSet, Objects, Revisions};
+
+pub(super) fn game_servers() -> ApiResource {
+    resource("agones.dev/v1", "GameServer")
+}
 
 /// An allocated pod or game server.
 struct Candidate {
@@ -49,10 +55,15 @@ impl Overflow {
     }
 
     /// Whether an object's `metadata` has all the marks.
-    pub(super) fn is_in(&self, metadata: &Value) -> bool {
-        [("labels", &self.labels), ("annotations", &self.annotations)].iter().all(|(map, marks)| {
-            marks.iter().flatten().all(|(key, value)| metadata[map][key] == **value)
-        })
+    pub(super) fn is_in(&self, meta: &ObjectMeta) -> bool {
+        [(&self.labels, &meta.labels), (&self.annotations, &meta.annotations)].iter().all(
+            |(marks, on)| {
+                marks
+                    .iter()
+                    .flatten()
+                    .all(|(key, value)| on.as_ref().and_then(|on| on.get(key)) == Some(value))
+            },
+        )
     }
 }
 
@@ -82,16 +93,16 @@ impl<'a> Workload<'a> {
         if self.allocated == 0 || self.context.watches.is_stale() {
             return Ok(());
         }
-        let (collection, noun, names) = {
+        let client = &self.context.client;
+        let (api, noun) = match is_fleet(&self.target) {
+            true => (client.api(&game_servers(), self.namespace), "game servers"),
+            false => (client.pods(self.namespace), "pods"),
+        };
+        let names = {
             let objects = self.context.watches.read();
-            let (collection, noun, (allocated, mut order)) = match is_fleet(&self.target) {
-                true => {
-                    let path = Path::new("agones.dev/v1", self.namespace, "gameservers");
-                    (path, "game servers", self.allocated_servers(&objects, overflow))
-                }
-                false => {
-                    (self.pods_path(), "pods", self.allocated_pods(&objects, overflow, wanted))
-                }
+            let (allocated, mut order) = match is_fleet(&self.target) {
+                true => self.allocated_servers(&objects, overflow),
+                false => self.allocated_pods(&objects, overflow, wanted),
             };
             order.scheduling = overflow.scheduling.unwrap_or(order.scheduling);
             // A StatefulSet can only lose its highest ordinals.
@@ -99,7 +110,7 @@ impl<'a> Workload<'a> {
                 Removal::Ordinals => ordinal(&b.name).cmp(&ordinal(&a.name)),
                 _ => order.compare(a, b),
             };
-            (collection, noun, excess(allocated, wanted, first))
+            excess(allocated, wanted, first)
         };
         if names.is_empty() {
             return Ok(());
@@ -109,13 +120,13 @@ impl<'a> Workload<'a> {
         let marks = json!({"labels": merged(&overflow.labels), "annotations": merged(&overflow.annotations)});
         let patch = json!({"metadata": marks});
         for name in &names {
-            found(self.context.api.patch(&collection.join(name), &patch).await)?;
+            found(api.patch(name, &patch).await)?;
         }
         let (count, allocated, names) = (names.len(), self.allocated, names.join(", "));
         let note = format!(
             "Marked {count} of {allocated} allocated {noun} as outdated or in excess of {wanted}: {names}"
         );
-        record.tell(Severity::Normal, "AllocationOverflow", &note).await;
+        record.publish(client, EventType::Normal, "AllocationOverflow", &note).await;
         Ok(())
     }
 

@@ -1,42 +1,26 @@
 //! An HPA or PodDisruptionBudget that a FleetScaler keeps as it wants it.
 
-use std::time::Duration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Preconditions};
+use serde_json::Value;
 
-use http::Method;
-use serde_json::{Value, json};
-use tokio::time::Instant;
-
-use super::api::{Api, ApiError, CONFLICT, INVALID, Path, found};
+use super::cache::Cache;
+use super::client::{Client, RETRIES, lost_race, resource};
 use super::problem::{Problem, Reason};
 use super::record::Identity;
-use super::resource::{API_VERSION, KIND, TextMap};
+use crate::fleets::fleet_scaler::resource::{API_VERSION, KIND, TextMap};
+use crate::kubernetes::api::{ApiError, ErrorKind, found};
 
 /// On every owned object, with its owner's UID; the watches of owned objects select by it.
 pub(super) const OWNER_LABEL: &str = "fleetnode.dev/scaler-uid";
 
-const TRIES: u32 = 5;
-const BETWEEN_TRIES: Duration = Duration::from_millis(10);
-
-/// How long an object is trusted to be unchanged, should its watch have missed something.
-const TRUST: Duration = Duration::from_secs(600);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    HorizontalPodAutoscaler,
-    PodDisruptionBudget,
+pub(super) fn hpas() -> ApiResource {
+    resource("autoscaling/v2", "HorizontalPodAutoscaler")
 }
 
-impl Kind {
-    pub(super) async fn api_version(self, api: &Api) -> Result<&'static str, ApiError> {
-        match self {
-            Self::HorizontalPodAutoscaler => api.hpa_version().await,
-            Self::PodDisruptionBudget => Ok("policy/v1"),
-        }
-    }
-
-    pub(super) fn plural(self) -> String {
-        format!("{self:?}s").to_lowercase()
-    }
+pub(super) fn budgets() -> ApiResource {
+    resource("policy/v1", "PodDisruptionBudget")
 }
 
 /// The parts of an object that its owner decides.
@@ -48,155 +32,114 @@ pub(super) struct Content {
 }
 
 impl Content {
-    fn of(object: &Value) -> Self {
-        let map =
-            |key: &str| serde_json::from_value(object["metadata"][key].clone()).unwrap_or_default();
-        Self {
-            labels: map("labels"),
-            annotations: map("annotations"),
-            spec: object["spec"].clone(),
-        }
+    pub(super) fn of(object: &DynamicObject) -> Self {
+        let (labels, annotations) = (object.labels().clone(), object.annotations().clone());
+        Self { labels, annotations, spec: object.data["spec"].clone() }
+    }
+
+    pub(super) fn put_in(self, object: &mut DynamicObject) {
+        object.metadata.labels = Some(self.labels);
+        object.metadata.annotations = Some(self.annotations);
+        object.data["spec"] = self.spec;
     }
 }
 
 pub(super) struct Owned {
-    kind: Kind,
     owner: Identity,
     pub(super) name: String,
     /// What was last written, and what the API server made of it with its defaults. Only with
     /// both can a difference be told from a respelling.
     written: Option<(Content, Content)>,
-    /// What the last look found, and when.
-    seen: Option<(Option<Content>, Instant)>,
 }
 
 impl Owned {
-    pub(super) fn new(kind: Kind, owner: &Identity, suffix: &str) -> Self {
-        Self {
-            kind,
-            owner: owner.clone(),
-            name: owner.owned_name(suffix),
-            written: None,
-            seen: None,
-        }
+    pub(super) fn new(owner: &Identity, suffix: &str) -> Self {
+        Self { owner: owner.clone(), name: owner.owned_name(suffix), written: None }
     }
 
-    /// Makes the next call look at the object again.
-    pub(super) fn doubt(&mut self) {
-        self.seen = None;
-    }
-
-    fn trusted(&self) -> Option<Option<&Content>> {
-        self.seen
-            .as_ref()
-            .filter(|(_, at)| at.elapsed() < TRUST)
-            .map(|(content, _)| content.as_ref())
-    }
-
-    fn matches(&self, wanted: &Content, stored: &Content) -> bool {
-        wanted == stored
-            || self.written.as_ref().is_some_and(|(was, became)| (was, became) == (wanted, stored))
+    /// The object's content, if it needs no write.
+    fn settled(&self, object: &DynamicObject, wanted: &Content, update: bool) -> Option<Content> {
+        let stored = Content::of(object);
+        let attached = object.owner_references().first().is_some_and(|it| it.uid == self.owner.uid);
+        let respelt = self.written.as_ref().is_some_and(|(was, is)| (was, is) == (wanted, &stored));
+        (attached && (!update || *wanted == stored || respelt)).then_some(stored)
     }
 
     /// Creates the object if it is missing. If `update`, also corrects one that differs.
     /// Gives its content as stored.
     pub(super) async fn keep(
         &mut self,
-        api: &Api,
+        client: &Client,
+        cache: &Cache,
         mut wanted: Content,
         update: bool,
     ) -> Result<Content, Problem> {
         wanted.labels.insert(OWNER_LABEL.to_owned(), self.owner.uid.clone());
-        if let Some(Some(stored)) = self.trusted()
-            && (!update || self.matches(&wanted, stored))
+        let cached = cache.get(&self.owner.namespace, &self.name);
+        // A caller that leaves the content as it is goes on from it, so that must not be old.
+        let is_latest =
+            |it: &Content| update || self.written.as_ref().is_none_or(|(_, is)| is == it);
+        if let Some(stored) =
+            cached.and_then(|it| self.settled(&it, &wanted, update)).filter(is_latest)
         {
-            return Ok(stored.clone());
+            return Ok(stored);
         }
-        self.seen = None;
-        let mut tries = 1;
-        let stored = loop {
-            match self.write(api, &wanted, update).await {
-                Ok(stored) => break stored?,
-                Err(error) if error.code == CONFLICT && tries < TRIES => tries += 1,
-                Err(error) if error.code == INVALID => {
+        let (api, mut retries) = (client.api(&cache.resource, &self.owner.namespace), 0..RETRIES);
+        loop {
+            let stored = found(api.get(&self.name).await)?;
+            if stored.as_ref().is_some_and(|object| !self.is_ours(object)) {
+                let (kind, name) = (&cache.resource.kind, &self.name);
+                return Err(Reason::NameTaken.because(format!(
+                    "{kind} {name} belongs to someone else; delete it, or rename this FleetScaler"
+                )));
+            }
+            let mut object =
+                stored.unwrap_or_else(|| DynamicObject::new(&self.name, &cache.resource));
+            if let Some(stored) = self.settled(&object, &wanted, update) {
+                return Ok(stored);
+            }
+            wanted.clone().put_in(&mut object);
+            object.metadata.owner_references = Some(vec![OwnerReference {
+                api_version: API_VERSION.to_owned(),
+                kind: KIND.to_owned(),
+                name: self.owner.name.clone(),
+                uid: self.owner.uid.clone(),
+                controller: Some(true),
+                ..OwnerReference::default()
+            }]);
+            match api.put(&object).await {
+                result if lost_race(&result) && retries.next().is_some() => {}
+                Err(error) if error.kind == ErrorKind::Invalid => {
                     return Err(Reason::InvalidSpec.because(error));
                 }
-                Err(error) => return Err(error.into()),
-            }
-            tokio::time::sleep(BETWEEN_TRIES).await;
-        };
-        self.seen = Some((Some(stored.clone()), Instant::now()));
-        Ok(stored)
-    }
-
-    async fn write(
-        &mut self,
-        api: &Api,
-        wanted: &Content,
-        update: bool,
-    ) -> Result<Result<Content, Problem>, ApiError> {
-        let (api_version, collection) = self.collection(api).await?;
-        let (kind, path) = (format!("{:?}", self.kind), collection.join(&self.name));
-        let (method, path, mut object) = match found(api.get(&path).await)? {
-            None => {
-                let blank = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.name}});
-                (Method::POST, collection, blank)
-            }
-            Some(object) if !self.is_ours(&object) => {
-                let message = format!(
-                    "{kind} {} belongs to someone else; delete it, or rename this FleetScaler",
-                    self.name
-                );
-                return Ok(Err(Reason::NameTaken.because(message)));
-            }
-            Some(object) => {
-                let stored = Content::of(&object);
-                let attached = object["metadata"]["ownerReferences"][0]["uid"] == *self.owner.uid;
-                if attached && (!update || self.matches(wanted, &stored)) {
-                    return Ok(Ok(stored));
+                result => {
+                    return Ok(self.written.insert((wanted, Content::of(&result?))).1.clone());
                 }
-                (Method::PUT, path, object)
             }
-        };
-        object["spec"] = wanted.spec.clone();
-        object["metadata"]["labels"] = json!(wanted.labels);
-        object["metadata"]["annotations"] = json!(wanted.annotations);
-        object["metadata"]["ownerReferences"] = json!([{
-            "apiVersion": API_VERSION,
-            "kind": KIND,
-            "name": self.owner.name,
-            "uid": self.owner.uid,
-            "controller": true,
-        }]);
-        let stored = Content::of(&api.send(method, &path, &object).await?);
-        self.written = Some((wanted.clone(), stored.clone()));
-        Ok(Ok(stored))
+        }
     }
 
     /// Deletes the object, if there is one and it is this owner's.
-    pub(super) async fn remove(&mut self, api: &Api) -> Result<(), ApiError> {
-        if self.trusted() == Some(None) {
+    pub(super) async fn remove(&mut self, client: &Client, cache: &Cache) -> Result<(), ApiError> {
+        let namespace = &self.owner.namespace;
+        let absent = cache.loaded().await && cache.get(namespace, &self.name).is_none();
+        if absent && self.written.is_none() {
             return Ok(());
         }
-        let path = self.collection(api).await?.1.join(&self.name);
-        if let Some(object) = found(api.get(&path).await)?.filter(|object| self.is_ours(object)) {
-            let options = json!({"preconditions": {"uid": object["metadata"]["uid"]}});
-            found(api.send(Method::DELETE, &path, &options).await)?;
+        let api = client.api(&cache.resource, namespace);
+        if let Some(object) = found(api.get(&self.name).await)?.filter(|it| self.is_ours(it)) {
+            let same = Preconditions { uid: object.metadata.uid, resource_version: None };
+            found(api.delete(&self.name, &DeleteParams::default().preconditions(same)).await)?;
         }
-        self.seen = Some((None, Instant::now()));
+        self.written = None;
         Ok(())
     }
 
-    async fn collection(&self, api: &Api) -> Result<(&'static str, Path), ApiError> {
-        let api_version = self.kind.api_version(api).await?;
-        Ok((api_version, Path::new(api_version, &self.owner.namespace, &self.kind.plural())))
-    }
-
     /// Also true of one that was orphaned, or left by an earlier FleetScaler of this name.
-    fn is_ours(&self, object: &Value) -> bool {
-        match &object["metadata"]["ownerReferences"][0] {
-            Value::Null => object["metadata"]["labels"][OWNER_LABEL].is_string(),
-            owner => owner["kind"] == KIND && owner["name"] == *self.owner.name,
+    fn is_ours(&self, object: &DynamicObject) -> bool {
+        match object.owner_references().first() {
+            None => object.labels().contains_key(OWNER_LABEL),
+            Some(owner) => owner.kind == KIND && owner.name == self.owner.name,
         }
     }
 }
@@ -206,39 +149,36 @@ mod tests {
     use std::sync::Arc;
 
     use axum::Json;
-    use axum::http::{StatusCode, Uri};
+    use axum::http::{Method, StatusCode};
+    use fleetnode_core::gate::Gate;
     use parking_lot::Mutex;
+    use serde_json::json;
 
     use super::*;
 
-    /// No kube-apiserver that can still be had lacks `autoscaling/v2`, or loses races on demand.
+    /// No kube-apiserver loses races on demand.
     #[tokio::test]
-    async fn an_old_server_gets_v2beta2_and_a_conflict_is_retried() {
+    async fn a_conflict_is_retried_from_a_fresh_read() {
         let calls = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&calls);
-        let server = async move |method: Method, uri: Uri, body: String| {
-            log.lock().push(format!("{method} {}", uri.path()));
-            let owners = json!([{"kind": KIND, "name": "web", "uid": "1"}]);
-            let refusal = |code: StatusCode| {
-                (code, Json(json!({"status": "Failure", "code": code.as_u16()})))
-            };
+        let server = async move |method: Method, body: String| {
+            log.lock().push(method);
+            let owners =
+                json!([{"apiVersion": API_VERSION, "kind": KIND, "name": "web", "uid": "1"}]);
+            let stored = json!({"name": "a", "resourceVersion": "7", "ownerReferences": owners});
             match log.lock().len() {
-                1 => refusal(StatusCode::NOT_FOUND),
-                3 => refusal(StatusCode::CONFLICT),
-                5 => (StatusCode::OK, Json(serde_json::from_str(&body).unwrap())),
-                _ => (StatusCode::OK, Json(json!({"metadata": {"ownerReferences": owners}}))),
+                2 => (StatusCode::CONFLICT, Json(json!({"status": "Failure", "code": 409}))),
+                4 => (StatusCode::OK, Json(serde_json::from_str(&body).unwrap())),
+                _ => (StatusCode::OK, Json(json!({"metadata": stored}))),
             }
         };
-        let api = Api::new(kube::Client::new(axum::Router::new().fallback(server), "default"));
+        let kube = kube::Client::new(axum::Router::new().fallback(server), "default");
+        let (cache, _) = Cache::new(&kube, hpas(), OWNER_LABEL);
+        let client = Client::new(kube, Gate::sole_writer().permit().unwrap());
         let owner = Identity { namespace: "shop".into(), name: "web".into(), uid: "1".into() };
-        let mut twin = Owned::new(Kind::HorizontalPodAutoscaler, &owner, "-primary");
         let wanted = Content { spec: json!({"maxReplicas": 9}), ..Content::default() };
-        for _ in 0..2 {
-            assert_eq!(twin.keep(&api, wanted.clone(), true).await.unwrap().spec, wanted.spec);
-        }
-
-        let path = "/apis/autoscaling/v2beta2/namespaces/shop/horizontalpodautoscalers/fleetnode-web-primary";
-        let expected = ["GET", "PUT", "GET", "PUT"].map(|method| format!("{method} {path}"));
-        assert_eq!(calls.lock()[1..], expected);
+        let stored = Owned::new(&owner, "").keep(&client, &cache, wanted.clone(), true).await;
+        assert_eq!(stored.unwrap().spec, wanted.spec);
+        assert_eq!(*calls.lock(), [Method::GET, Method::PUT, Method::GET, Method::PUT]);
     }
 }

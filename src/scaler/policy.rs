@@ -1,30 +1,17 @@
 //! One sync of a FleetScaler that has a `policy`.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-
 use fleetnode_core::policy::{Answer, Decision, FleetState, Remote, Rules, Tallies};
 use jiff::Timestamp;
+use kube::runtime::events::EventType;
 use serde_json::{Value, json};
 
 use super::activation::Activity;
-use super::endpoint::Caller;
 use super::problem::{Problem, Reason};
-use super::record::{Record, Severity};
-use super::rivals::is_fleet;
-use super::wasm::Module;
-use super::webhook::{REPLY_LIMIT, answer, question};
+use super::record::{Identity, Record};
+use super::remote::Remotes;
+use super::resize::Held;
 use super::workload::{Workload, count, tally};
-use crate::fleets::agones::{Fleet, Servers};
-
-/// The webhook clients and the modules of one generation, by entry.
-#[derive(Default)]
-pub(super) struct Askers(HashMap<String, Asker>);
-
-enum Asker {
-    Webhook(Caller),
-    Wasm(Box<Module>),
-}
+use crate::fleets::agones::{Fleet, Servers, is_fleet};
 
 /// The entry that decided, and what the active ones before it failed with.
 struct Applied<'a> {
@@ -36,42 +23,44 @@ struct Applied<'a> {
 /// Applies the policy, and gives the count that it wants.
 pub(super) async fn apply(
     rules: &Rules,
-    askers: &mut Askers,
+    remotes: &mut Remotes,
     workload: &mut Workload<'_>,
     record: &mut Record,
-) -> Result<u32, Problem> {
+) -> Result<(u32, Held), Problem> {
+    let client = &workload.context.client;
     Activity::of_allocations(workload).report(&mut record.status);
-    let Some(Applied { entry, decision, failures }) = decide(rules, askers, workload).await? else {
+    let Some(Applied { entry, decision, failures }) =
+        decide(rules, remotes, workload, &record.id).await?
+    else {
         // No schedule is active, which is no fault: the count stays as it is.
         (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
-        workload.report_safety(&mut record.status, None);
-        return Ok(workload.replicas);
+        return Ok((workload.replicas, None));
     };
     let held = workload.resize(record, decision.replicas, &decision.reason).await?;
-    workload.report_safety(&mut record.status, held);
 
     let before = record.status.last_applied_policy.replace(entry.to_owned());
     if entry.starts_with("Chain:") && before.as_deref() != Some(entry) {
         let (severity, note) = match failures.is_empty() {
-            true => (Severity::Normal, format!("Applying {entry}")),
+            true => (EventType::Normal, format!("Applying {entry}")),
             false => {
-                (Severity::Warning, format!("Applying {entry}, after {}", failures.join("; ")))
+                (EventType::Warning, format!("Applying {entry}, after {}", failures.join("; ")))
             }
         };
-        record.tell(severity, "ChainPolicy", &note).await;
+        record.publish(client, severity, "ChainPolicy", &note).await;
     }
     record.status.scaling_limited = decision.limited.is_some();
     let was = (record.stored.scaling_limited, record.stored.desired_replicas);
     if decision.limited.is_some() && was != (true, Some(workload.replicas)) {
-        record.tell(Severity::Warning, "ScalingLimited", &decision.reason).await;
+        record.publish(client, EventType::Warning, "ScalingLimited", &decision.reason).await;
     }
-    Ok(decision.replicas)
+    Ok((decision.replicas, held))
 }
 
 async fn decide<'a>(
     rules: &'a Rules,
-    askers: &mut Askers,
+    remotes: &mut Remotes,
     workload: &Workload<'_>,
+    scaler: &Identity,
 ) -> Result<Option<Applied<'a>>, Problem> {
     let state = state(rules, workload)?;
     let mut failures = Vec::new();
@@ -80,8 +69,11 @@ async fn decide<'a>(
             Answer::Decided(decision) => Ok(decision),
             Answer::Failed(error) => Err(error.to_string()),
             Answer::Ask(remote) => {
-                let object = workload.object().await?;
-                askers.ask(entry.applied(), remote, workload, &object).await
+                let object = workload.api.get(&workload.target.name).await?;
+                let status = fleet_status(workload, &object.data);
+                let answer =
+                    remotes.ask(scaler, (entry.applied(), remote), &object.metadata, &status);
+                answer.await.map(|answer| remote_decision(remote, answer, workload, &status))
             }
         };
         match decided {
@@ -118,37 +110,22 @@ fn state(rules: &Rules, workload: &Workload<'_>) -> Result<FleetState, Problem> 
     Ok(state)
 }
 
-impl Askers {
-    async fn ask(
-        &mut self,
-        entry: &str,
-        remote: &Remote,
-        workload: &Workload<'_>,
-        object: &Value,
-    ) -> Result<Decision, String> {
-        let asker = match self.0.entry(entry.to_owned()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(slot) => slot.insert(match remote {
-                Remote::Webhook(endpoint) => Asker::Webhook(Caller::new(endpoint)?),
-                Remote::Wasm(policy) => Asker::Wasm(Box::new(Module::new(policy)?)),
-            }),
-        };
-        let status = fleet_status(workload, object);
-        let question = question(object, &status);
-        let (who, reply) = match asker {
-            Asker::Webhook(caller) => ("the webhook", caller.post(&question, REPLY_LIMIT).await?),
-            Asker::Wasm(module) => ("the Wasm module", module.call(question.to_string()).await?),
-        };
-        let (replicas, reason) = match answer(&reply)? {
-            Some(replicas) => (replicas, format!("{who} asked for {replicas}")),
-            None if is_fleet(&workload.target) => {
-                (count(&status["replicas"]), format!("{who} kept the Fleet's size"))
-            }
-            // A Deployment's status counts a rollout's surge, which must not become its spec.
-            None => (workload.replicas, format!("{who} asked for no change")),
-        };
-        Ok(Decision { replicas, limited: None, reason })
-    }
+fn remote_decision(
+    remote: &Remote,
+    answer: Option<u32>,
+    workload: &Workload<'_>,
+    status: &Value,
+) -> Decision {
+    let who = if matches!(remote, Remote::Wasm(_)) { "the Wasm module" } else { "the webhook" };
+    let (replicas, reason) = match answer {
+        Some(replicas) => (replicas, format!("{who} asked for {replicas}")),
+        None if is_fleet(&workload.target) => {
+            (count(&status["replicas"]), format!("{who} kept the Fleet's size"))
+        }
+        // A Deployment's status counts a rollout's surge, which must not become its spec.
+        None => (workload.replicas, format!("{who} asked for no change")),
+    };
+    Decision { replicas, limited: None, reason }
 }
 
 /// A Fleet's own status, or the same figures for any other target.

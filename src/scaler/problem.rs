@@ -1,6 +1,6 @@
 //! Why a sync could not be completed, as the `Ready` condition says it.
 
-use super::api::ApiError;
+use crate::kubernetes::api::ApiError;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -9,7 +9,6 @@ pub(super) struct Problem {
     pub(super) message: String,
 }
 
-/// The names of the variants are the condition's reasons.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
     InvalidSpec,
@@ -26,6 +25,20 @@ pub(super) enum Reason {
 }
 
 impl Reason {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::InvalidSpec => "InvalidSpec",
+            Self::TargetNotFound => "TargetNotFound",
+            Self::TargetNotScalable => "TargetNotScalable",
+            Self::TargetDeleting => "TargetDeleting",
+            Self::TargetMismatch => "TargetMismatch",
+            Self::TargetAlreadyOwned => "TargetAlreadyOwned",
+            Self::NameTaken => "NameTaken",
+            Self::PolicyFailed => "PolicyFailed",
+            Self::ApiError => "ApiError",
+        }
+    }
+
     pub(super) fn because(self, message: impl ToString) -> Problem {
         Problem { reason: self, message: message.to_string() }
     }

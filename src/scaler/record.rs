@@ -1,20 +1,23 @@
 //! One FleetScaler as it is stored: its status, its finalizer and its Events.
 
-use std::sync::Arc;
-
-use http::Method;
 use jiff::Timestamp;
-use kube::api::ObjectMeta;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::runtime::events::EventType;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, Path};
-use super::resource::{API_VERSION, KIND, PLURAL, Status, clipped};
+use super::client::{Client, resource};
+use crate::fleets::fleet_scaler::resource::{API_VERSION, KIND, Status, clipped};
+use crate::kubernetes::api::ApiError;
 
 const FINALIZER: &str = "fleetnode.dev/finalizer";
 
+pub(super) fn fleet_scalers() -> ApiResource {
+    resource(API_VERSION, KIND)
+}
+
 /// Which object a worker is for.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Identity {
     pub(super) namespace: String,
     pub(super) name: String,
@@ -27,24 +30,19 @@ impl Identity {
         Self { namespace: text(&meta.namespace), name: text(&meta.name), uid: text(&meta.uid) }
     }
 
-    pub(super) fn path(&self) -> Path {
-        Path::new(API_VERSION, &self.namespace, PLURAL).join(&self.name)
-    }
-
     /// The name of an object that it owns.
     pub(super) fn owned_name(&self, suffix: &str) -> String {
         format!("fleetnode-{}{suffix}", self.name)
     }
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Severity {
-    Normal,
-    Warning,
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 pub(super) struct Record {
-    api: Arc<Api>,
     pub(super) id: Identity,
     pub(super) meta: ObjectMeta,
     pub(super) spec: Value,
@@ -55,20 +53,19 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn new(api: Arc<Api>, object: &Value) -> Self {
-        let meta = metadata(object);
-        let status = Status::deserialize(&object["status"]).unwrap_or_default();
-        let spec = object["spec"].clone();
-        Self { api, id: Identity::of(&meta), meta, spec, stored: status.clone(), status }
+    pub(super) fn new(DynamicObject { metadata: meta, data, .. }: DynamicObject) -> Self {
+        let status = Status::deserialize(&data["status"]).unwrap_or_default();
+        let spec = data["spec"].clone();
+        Self { id: Identity::of(&meta), meta, spec, stored: status.clone(), status }
     }
 
     /// Writes the status, if it changed.
-    pub(super) async fn save(&mut self) -> Result<(), ApiError> {
+    pub(super) async fn save(&mut self, client: &Client) -> Result<(), ApiError> {
         if self.status != self.stored {
             // The UID keeps it off a new object of the same name.
             let patch = json!({"metadata": {"uid": self.id.uid}, "status": self.status});
-            let object = self.api.patch(&self.id.path().join("status"), &patch).await?;
-            self.meta = metadata(&object);
+            let api = client.api(&fleet_scalers(), &self.id.namespace);
+            self.meta = api.patch_subresource("status", &self.id.name, &patch).await?.metadata;
             self.stored = self.status.clone();
         }
         Ok(())
@@ -78,53 +75,50 @@ impl Record {
         self.meta.finalizers.iter().flatten().any(|finalizer| finalizer == name)
     }
 
-    pub(super) fn is_held(&self) -> bool {
+    pub(super) fn has_own_finalizer(&self) -> bool {
         self.has_finalizer(FINALIZER)
     }
 
-    /// Adds or drops the finalizer.
-    pub(super) async fn hold(&mut self, held: bool) -> Result<(), ApiError> {
-        if self.is_held() != held {
+    pub(super) async fn set_finalizer(
+        &mut self,
+        client: &Client,
+        on: bool,
+    ) -> Result<(), ApiError> {
+        if self.has_own_finalizer() != on {
             let others = self.meta.finalizers.iter().flatten().map(String::as_str);
             let others = others.filter(|finalizer| *finalizer != FINALIZER);
-            let finalizers: Vec<&str> = others.chain(held.then_some(FINALIZER)).collect();
-            let metadata_patch =
+            let finalizers: Vec<&str> = others.chain(on.then_some(FINALIZER)).collect();
+            let meta =
                 json!({"finalizers": finalizers, "resourceVersion": self.meta.resource_version});
-            let object =
-                self.api.patch(&self.id.path(), &json!({"metadata": metadata_patch})).await?;
-            self.meta = metadata(&object);
+            let api = client.api(&fleet_scalers(), &self.id.namespace);
+            self.meta = api.patch(&self.id.name, &json!({"metadata": meta})).await?.metadata;
         }
         Ok(())
     }
 
     /// Logs what happened, and publishes it as an Event. A lost Event fails no sync.
-    pub(super) async fn tell(&self, severity: Severity, reason: &str, note: &str) {
+    ///
+    /// kube's recorder would merge two Events of one reason, and lose the second one's numbers.
+    pub(super) async fn publish(&self, client: &Client, kind: EventType, reason: &str, note: &str) {
         let Identity { namespace, name, uid } = &self.id;
-        let (scaler, note) = (format!("{namespace}/{name}"), clipped(note));
-        match severity {
-            Severity::Normal => tracing::info!(scaler, reason, note, "FleetScaler"),
-            Severity::Warning => tracing::warn!(scaler, reason, note, "FleetScaler"),
+        let (scaler, note) = (self.id.to_string(), clipped(note));
+        match kind {
+            EventType::Normal => tracing::info!(scaler, reason, note, "FleetScaler"),
+            EventType::Warning => tracing::warn!(scaler, reason, note, "FleetScaler"),
         }
-        let now = Timestamp::now();
-        let event = json!({
-            "metadata": {"name": format!("{name}.{:x}", now.as_nanosecond())},
+        let (events, now) = (resource("events.k8s.io/v1", "Event"), Timestamp::now());
+        let event = DynamicObject::new(&format!("{name}.{:x}", now.as_nanosecond()), &events).data(json!({
             "eventTime": format!("{now:.6}"),
-            "type": format!("{severity:?}"),
+            "type": if kind == EventType::Normal { "Normal" } else { "Warning" },
             "reason": reason,
             "action": "Sync",
             "note": note,
             "reportingController": "fleetnode.dev/fleetscaler",
             "reportingInstance": "fleetnode",
             "regarding": {"apiVersion": API_VERSION, "kind": KIND, "namespace": namespace, "name": name, "uid": uid},
-        });
-        let events = Path::new("events.k8s.io/v1", namespace, "events");
-        if let Err(error) = self.api.send(Method::POST, &events, &event).await {
+        }));
+        if let Err(error) = client.api(&events, namespace).put(&event).await {
             tracing::warn!(scaler, %error, "cannot publish an Event");
         }
     }
-}
-
-fn metadata(object: &Value) -> ObjectMeta {
-    let meta = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
-    ObjectMeta { managed_fields: None, ..meta }
 }

@@ -58,6 +58,7 @@ impl Listener {
 
     /// Serves until `stop`, then lets calls under way finish.
     pub(crate) async fn serve(mut self, router: Router, stop: CancellationToken) {
+        let router = router.layer(axum::middleware::from_fn(crate::scaler::refuse_policies));
         let router = router.with_state(());
         let mut connections = JoinSet::new();
         loop {

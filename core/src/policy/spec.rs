@@ -47,7 +47,15 @@ pub enum PolicyType {
 
 impl fmt::Display for PolicyType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(match self {
+            Self::Buffer => "Buffer",
+            Self::Counter => "Counter",
+            Self::List => "List",
+            Self::Webhook => "Webhook",
+            Self::Wasm => "Wasm",
+            Self::Schedule => "Schedule",
+            Self::Chain => "Chain",
+        })
     }
 }
 

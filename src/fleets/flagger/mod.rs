@@ -44,7 +44,7 @@ fn canaries(objects: &Objects) -> impl Iterator<Item = (&Canary, Target)> {
 }
 
 /// The Deployment that Flagger makes of a Canary's target.
-pub(super) fn primary(target: &Target) -> Target {
+pub(crate) fn primary(target: &Target) -> Target {
     target.named(&format!("{}-primary", target.name))
 }
 

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod object;
+pub(crate) mod resource;
 #[cfg(test)]
 mod tests;
 
@@ -12,13 +13,12 @@ use fleetnode_core::policy::FleetState;
 
 use self::allocations::{Allocation, Allocations};
 pub(crate) use self::object::FleetScaler;
+use self::resource::{API_VERSION, KIND as NAME};
 use super::agones::{self, Servers};
 use super::draft::Fleets;
 use super::kind::{DecidesCounts, FleetKind, Judge, OwnsPods, Permission, Session, View};
 use super::policy;
 use crate::kubernetes::{Key, Kind, Lookup, Name, Objects, Origin};
-
-const NAME: &str = "FleetScaler";
 
 pub(super) static KIND: FleetKind = FleetKind {
     name: "FleetScalers",
@@ -40,13 +40,18 @@ pub(super) static KIND: FleetKind = FleetKind {
             resources: "poddisruptionbudgets",
             verbs: "list watch create update delete",
         },
+        Permission {
+            group: "admissionregistration.k8s.io",
+            resources: "validatingadmissionpolicies validatingadmissionpolicybindings",
+            verbs: "list watch",
+        },
     ],
     owner: Some(&FleetScalers),
     scaler: Some(&FleetScalers),
 };
 
 fn fleet_scalers() -> Kind {
-    Kind::of::<FleetScaler>(Origin::Crd, "fleetnode.dev/v1alpha1", NAME)
+    Kind::of::<FleetScaler>(Origin::Crd, API_VERSION, NAME)
 }
 
 struct FleetScalers;
@@ -115,11 +120,11 @@ fn decide(fleets: &mut Fleets<'_>) {
             policy::apply(draft, &name, rules, &state, context);
         }
         // In a cluster its HPA speaks for it.
-        if let Some(hpa) = scaler.hpa.filter(|_| context.from_files) {
+        if let Some(hpa) = scaler.hpa.as_ref().filter(|_| context.from_files) {
             let replicas = draft.demand.replicas;
             let least = match hpa.idle_replicas {
                 Some(idle) if replicas <= idle => idle,
-                _ => hpa.min_replicas.unwrap_or(1),
+                _ => hpa.min_replicas,
             };
             draft.set(replicas.max(least).min(hpa.max_replicas), name.clone());
             draft.allow(hpa.max_replicas);

@@ -1,43 +1,47 @@
 //! What the finalizer does.
 
-use std::sync::Arc;
+use kube::runtime::events::EventType;
 
-use super::{QUICK_RETRIES, Worker};
+use super::{QUICK_RETRIES, Worker, conflict};
 use crate::scaler::check;
+use crate::scaler::controller::Context;
 use crate::scaler::problem::{Problem, Reason};
-use crate::scaler::record::{Record, Severity};
+use crate::scaler::record::Record;
 use crate::scaler::resize::Held;
 use crate::scaler::workload::Workload;
 
 impl Worker {
     /// Lets the object go. Whatever else fails, after the quick retries the finalizer is dropped.
-    pub(super) async fn finalize(&mut self, record: &mut Record) -> Result<(), Problem> {
-        if !record.is_held() {
+    pub(super) async fn finalize(
+        &mut self,
+        context: &Context,
+        record: &mut Record,
+    ) -> Result<(), Problem> {
+        if !record.has_own_finalizer() {
             return Ok(());
         }
-        let (severity, note) = match self.give_back(record).await {
-            Ok(None) => (Severity::Normal, "The target is no longer scaled".to_owned()),
+        let (kind, note) = match self.give_back(context, record).await {
+            Ok(None) => (EventType::Normal, "The target is no longer scaled".to_owned()),
             Ok(Some(why)) => (
-                Severity::Warning,
+                EventType::Warning,
                 format!("The target stays above its original count, since {why}"),
             ),
             Err(problem) if problem.reason.may_pass() && self.failures < QUICK_RETRIES => {
                 return Err(problem);
             }
-            Err(problem) => (Severity::Warning, format!("The target is left as it is: {problem}")),
+            Err(problem) => (EventType::Warning, format!("The target is left as it is: {problem}")),
         };
         // Once the object is gone, this worker is ended at any point.
-        record.tell(severity, "FleetScalerDeleted", &note).await;
-        Ok(record.hold(false).await?)
+        record.publish(&context.client, kind, "FleetScalerDeleted", &note).await;
+        Ok(record.set_finalizer(&context.client, false).await?)
     }
 
-    async fn give_back(&mut self, record: &mut Record) -> Result<Held, Problem> {
-        let (context, id) = (Arc::clone(&self.context), self.id.clone());
+    async fn give_back(&mut self, context: &Context, record: &mut Record) -> Result<Held, Problem> {
         // The garbage collector would come too late to keep the HPA off the restored count.
         if !record.has_finalizer("orphan") {
-            for owned in self.owned() {
-                owned.remove(&context.api).await?;
-            }
+            self.remove_hpas(context).await?;
+            self.target.unprotect(context).await?;
+            self.primary.unprotect(context).await?;
         }
         // A fault elsewhere in the spec is no reason not to restore.
         let invalid = |invalid| Reason::InvalidSpec.because(invalid);
@@ -47,10 +51,11 @@ impl Worker {
         let original =
             record.status.original_replicas.filter(|_| recorded && spec.restore_original_replicas);
         let Some(original) = original else { return Ok(None) };
-        self.rival(record, &target, None).map_or(Ok(()), Err)?;
+        conflict(context, record, &target, None).map_or(Ok(()), Err)?;
         let allocated = check::allocated(&spec).map_err(invalid)?;
         let mut workload =
-            Workload::read(&context, &id.namespace, target, allocated.as_ref()).await?;
+            Workload::read(context, &self.id.namespace, target, allocated.as_ref()).await?;
+        workload.refresh().await?;
         workload.resize(record, original, "restoreOriginalReplicas").await
     }
 }

@@ -1,31 +1,34 @@
-//! The timer and the lifecycle of one generation of one FleetScaler.
+//! One sync of one generation of a FleetScaler, and the time until the next.
 
 mod deletion;
-mod primary;
+pub(super) mod primary;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fleetnode_core::policy::Invalid;
-use fleetnode_core::time::{after, elapsed};
+use fleetnode_core::time::elapsed;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use kube::api::DynamicObject;
+use kube::runtime::events::EventType;
 use tokio::time::Instant;
 
-use super::api::found;
 use super::check::{self, Checked, Mode};
-use super::owned::{Content, Kind, Owned};
-use super::policy::Askers;
+use super::conflicts::{self, Claim};
+use super::controller::Context;
+use super::costs::CostRule;
+use super::owned::{Content, Owned};
 use super::problem::{Problem, Reason};
-use super::record::{Identity, Record, Severity};
-use super::resource::{ACTIVE, READY, SCALE_DOWN_SAFE, Truth};
-use super::rivals::{self, Claim, is_fleet};
-use super::roster::{Context, GLANCE};
+use super::record::{Identity, Record};
+use super::remote::Remotes;
+use super::safety::{Admission, Probe, SETTLE};
+use super::triggers::DEBOUNCE;
 use super::workload::Workload;
 use super::{hpa, policy};
+use crate::fleets::agones::is_fleet;
 use crate::fleets::flagger::Canary;
+use crate::fleets::fleet_scaler::resource::{ACTIVE, READY, SCALE_DOWN_SAFE, Truth};
+use crate::kubernetes::api::ApiError;
 use crate::kubernetes::slim::Target;
 
 /// Agones' retries: five quick ones, then slow ones.
@@ -36,239 +39,289 @@ const SLOW_RETRY: Duration = Duration::from_secs(3);
 /// The timer of an object whose own `sync` cannot be used.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// What the watches tell a worker.
-#[derive(Default)]
-pub(super) struct Signals {
-    /// Asks for a sync ahead of the timer.
-    pub(super) wake: Notify,
-    /// Set when an owned object has changed.
-    pub(super) owned_changed: AtomicBool,
-    /// The object's latest `resourceVersion`.
-    pub(super) version: Mutex<Option<String>>,
-}
-
 pub(super) struct Worker {
-    context: Arc<Context>,
-    signals: Arc<Signals>,
     id: Identity,
     generation: Option<i64>,
+    /// As last read or written.
+    record: Option<Record>,
     checked: Option<Arc<Result<Checked, Invalid>>>,
-    askers: Askers,
-    hpa: Owned,
-    twin: Owned,
-    budget: Owned,
-    primary_budget: Owned,
-    /// When a schedule changes or a cooldown ends.
-    appointment: Option<Timestamp>,
-    /// When a new reason of `Ready` is checked again. Its cause may come and go between two of
-    /// the roster's glances, and so wake nobody.
-    second_look: Option<Timestamp>,
+    remotes: Remotes,
+    probe: Probe,
+    target: Kept,
+    /// The same for the primary of the target's Canary.
+    primary: Kept,
+    /// When to sync ahead of the timer.
+    early: Option<Instant>,
     failures: u32,
 }
 
+/// What a worker keeps up for one workload.
+struct Kept {
+    hpa: Owned,
+    budget: Owned,
+    costs: Option<Arc<CostRule>>,
+}
+
+impl Kept {
+    fn new(id: &Identity, suffix: &str) -> Self {
+        Self { hpa: Owned::new(id, suffix), budget: Owned::new(id, suffix), costs: None }
+    }
+
+    /// Sets the budget and the deletion costs, which from now on follow the pod watch.
+    async fn protect(&mut self, workload: &Workload<'_>) -> Result<(), Problem> {
+        let Context { client, budgets, costs, .. } = workload.context;
+        let Some(spec) = workload.disruption_budget() else {
+            return Ok(self.unprotect(workload.context).await?);
+        };
+        self.costs = workload.cost_rule().inspect(|rule| costs.insert(&workload.target, rule));
+        workload.set_deletion_costs(&workload.members()).await?;
+        let content = Content { spec, ..Content::default() };
+        self.budget.keep(client, budgets, content, true).await.map(drop)
+    }
+
+    async fn unprotect(&mut self, context: &Context) -> Result<(), ApiError> {
+        self.costs = None;
+        self.budget.remove(&context.client, &context.budgets).await
+    }
+
+    async fn remove_hpa(&mut self, context: &Context) -> Result<(), ApiError> {
+        self.hpa.remove(&context.client, &context.hpas).await
+    }
+}
+
 impl Worker {
-    pub(super) fn new(
-        context: Arc<Context>,
-        signals: Arc<Signals>,
-        id: Identity,
-        generation: Option<i64>,
-    ) -> Self {
+    pub(super) fn new(id: &Identity, generation: Option<i64>) -> Self {
         Self {
-            hpa: Owned::new(Kind::HorizontalPodAutoscaler, &id, ""),
-            twin: Owned::new(Kind::HorizontalPodAutoscaler, &id, "-primary"),
-            budget: Owned::new(Kind::PodDisruptionBudget, &id, ""),
-            primary_budget: Owned::new(Kind::PodDisruptionBudget, &id, "-primary"),
-            context,
-            signals,
-            id,
+            id: id.clone(),
             generation,
+            record: None,
             checked: None,
-            askers: Askers::default(),
-            appointment: None,
-            second_look: None,
+            remotes: Remotes::default(),
+            probe: Probe::default(),
+            target: Kept::new(id, ""),
+            primary: Kept::new(id, "-primary"),
+            early: None,
             failures: 0,
         }
     }
 
-    /// Syncs at once and then on the timer, until the object is gone or has a new generation.
-    pub(super) async fn run(mut self) {
-        let mut record = None;
-        loop {
-            let started = Instant::now();
-            let failed = match self.pass(&mut record).await {
-                Ok(None) => return,
-                Ok(Some(failed)) => failed,
-                Err(problem) => {
-                    if self.failures == QUICK_RETRIES {
-                        tracing::warn!(scaler = format!("{}/{}", self.id.namespace, self.id.name), %problem, "FleetScaler");
-                    }
-                    record = None;
-                    true
-                }
-            };
-            self.failures = if failed { self.failures.saturating_add(1) } else { 0 };
-            let pause = self.pause(started.elapsed());
-            let _timer_or_signal = tokio::time::timeout(pause, self.signals.wake.notified()).await;
-        }
-    }
-
-    fn pause(&self, taken: Duration) -> Duration {
+    /// Syncs the object as the watch has it, and gives the time until the next sync. No failure
+    /// ends the timer: only the watch says that an object is gone.
+    pub(super) async fn run(&mut self, context: &Context, watched: &DynamicObject) -> Duration {
+        let started = Instant::now();
+        self.early.take_if(|at| *at <= started);
+        let failed = self.pass(context, watched).await.unwrap_or_else(|problem| {
+            if self.failures == QUICK_RETRIES {
+                tracing::warn!(scaler = %self.id, %problem, "FleetScaler");
+            }
+            true
+        });
+        self.failures = if failed { self.failures.saturating_add(1) } else { 0 };
         let checked = self.checked.as_deref().and_then(|checked| checked.as_ref().ok());
         let interval = checked.map_or(DEFAULT_INTERVAL, |checked| checked.interval);
-        let appointment = self.appointment.into_iter().chain(self.second_look).min();
-        let appointment = appointment.map(|at| elapsed(Timestamp::now(), at));
+        let early = self.early.map_or(interval, |at| at.saturating_duration_since(Instant::now()));
         match self.failures {
-            0 => interval.saturating_sub(taken).min(appointment.unwrap_or(interval)),
+            0 => interval.saturating_sub(started.elapsed()).min(early),
             1..=QUICK_RETRIES => QUICK_RETRY,
             _ => SLOW_RETRY.min(interval),
         }
     }
 
-    /// Says whether the sync failed in a way that is worth a retry; none when the work is over.
-    async fn pass(&mut self, slot: &mut Option<Record>) -> Result<Option<bool>, Problem> {
-        let latest = self.signals.version.lock().clone();
-        if slot.as_ref().is_none_or(|record| record.meta.resource_version != latest) {
-            let object = found(self.context.api.get(&self.id.path()).await)?;
-            *slot = object.map(|object| Record::new(Arc::clone(&self.context.api), &object));
-        }
-        let is_current = |record: &&mut Record| {
-            record.id == self.id && record.meta.generation == self.generation
-        };
-        let Some(record) = slot.as_mut().filter(is_current) else { return Ok(None) };
-        if record.meta.deletion_timestamp.is_some() {
-            return self.finalize(record).await.map(|()| None);
-        }
-        record.hold(true).await?;
-        if self.signals.owned_changed.swap(false, Ordering::Relaxed) {
-            self.owned().into_iter().for_each(Owned::doubt);
-        }
+    fn sync_within(&mut self, span: Duration) {
+        self.early = self.early.into_iter().chain(Instant::now().checked_add(span)).min();
+    }
 
-        self.appointment = None;
-        self.second_look.take_if(|at| *at <= Timestamp::now());
+    fn sync_by(&mut self, time: Option<Timestamp>) {
+        time.into_iter().for_each(|time| self.sync_within(elapsed(Timestamp::now(), time)));
+    }
+
+    /// Says whether the sync failed in a way that is worth a retry.
+    async fn pass(&mut self, context: &Context, watched: &DynamicObject) -> Result<bool, Problem> {
+        let version = &watched.metadata.resource_version;
+        let mut record = match self.record.take().filter(|it| it.meta.resource_version == *version)
+        {
+            Some(record) => record,
+            // The watch may not show the status that was last written.
+            None => {
+                let api = context.client.api(&context.scalers.resource, &self.id.namespace);
+                Record::new(api.get(&self.id.name).await?)
+            }
+        };
+        if record.id != self.id || record.meta.generation != self.generation {
+            return Ok(false);
+        }
+        if record.meta.deletion_timestamp.is_some() {
+            return self.finalize(context, &mut record).await.map(|()| false);
+        }
+        record.set_finalizer(&context.client, true).await?;
+
         let checked = self
             .checked
             .get_or_insert_with(|| Arc::new(check::check(&record.id.name, &record.spec)));
         let result = match &*Arc::clone(checked) {
-            Ok(checked) => self.sync(checked, record).await,
-            Err(invalid) => self.stand_down(record, Reason::InvalidSpec.because(invalid)).await,
+            Ok(checked) => self.sync(context, checked, &mut record).await,
+            Err(invalid) => {
+                self.refuse(context, &record, Reason::InvalidSpec.because(invalid)).await
+            }
         };
-        self.conclude(record, result.as_ref().err()).await?;
-        Ok(Some(result.is_err_and(|problem| problem.reason.may_pass())))
+        self.report(context, &mut record, result.as_ref().err()).await?;
+        self.record = Some(record);
+        Ok(result.is_err_and(|problem| problem.reason.may_pass()))
     }
 
-    fn owned(&mut self) -> [&mut Owned; 4] {
-        [&mut self.hpa, &mut self.twin, &mut self.budget, &mut self.primary_budget]
+    async fn remove_hpas(&mut self, context: &Context) -> Result<(), ApiError> {
+        self.target.remove_hpa(context).await?;
+        self.primary.remove_hpa(context).await
     }
 
     /// Fails with this problem. An HPA that nobody looks after would remove allocated pods.
-    async fn stand_down(&mut self, record: &Record, problem: Problem) -> Result<(), Problem> {
+    async fn refuse(
+        &mut self,
+        context: &Context,
+        record: &Record,
+        why: Problem,
+    ) -> Result<(), Problem> {
         if !record.spec["allocatedSelector"].is_null() {
-            self.hpa.remove(&self.context.api).await?;
-            self.twin.remove(&self.context.api).await?;
+            self.remove_hpas(context).await?;
         }
-        Err(problem)
+        Err(why)
     }
 
-    async fn sync(&mut self, checked: &Checked, record: &mut Record) -> Result<(), Problem> {
-        let (context, id) = (Arc::clone(&self.context), self.id.clone());
-        let (api, target) = (&*context.api, &checked.target);
-        let canary = rivals::canary(&context.watches.read(), &id.namespace, target);
-        let own_hpa = matches!(checked.mode, Mode::Hpa(_)).then_some(&*self.hpa.name);
-        let refusal =
-            self.rival(record, target, own_hpa).or_else(|| mismatch(checked, canary.as_deref()));
+    async fn sync(
+        &mut self,
+        context: &Context,
+        checked: &Checked,
+        record: &mut Record,
+    ) -> Result<(), Problem> {
+        let (namespace, target) = (self.id.namespace.clone(), &checked.target);
+        let canary = conflicts::canary(&context.watches.read(), &namespace, target);
+        let own_hpa = matches!(checked.mode, Mode::Hpa(_)).then_some(&*self.target.hpa.name);
+        let refusal = conflict(context, record, target, own_hpa)
+            .or_else(|| mismatch(checked, canary.as_deref()));
         let moved = record.stored.scale_target.as_ref().is_some_and(|it| *it != target.qualified());
         if refusal.is_some() || own_hpa.is_none() || moved {
             // An HPA that was left in place would go on fighting.
-            self.hpa.remove(api).await?;
-            self.twin.remove(api).await?;
+            self.remove_hpas(context).await?;
         }
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(refusal) = refusal {
+            (self.target.costs, self.primary.costs) = (None, None);
+            return Err(refusal);
+        }
 
         let allocated = checked.allocated.as_ref();
-        let mut workload =
-            Workload::read(&context, &id.namespace, target.clone(), allocated).await?;
+        let mut workload = Workload::read(context, &namespace, target.clone(), allocated).await?;
         if matches!(checked.mode, Mode::Hpa(_)) && workload.selector.is_none() {
             return Err(workload.lacks_selector("hpa"));
         }
         if let Some(overflow) = &checked.spec.allocation_overflow
             && let Err(problem) = workload.mark_with(overflow)
         {
-            return self.stand_down(record, problem).await;
+            return self.refuse(context, record, problem).await;
+        }
+        if record.stored.scale_target != Some(target.qualified()) {
+            // The original count is stored before anything can change it.
+            workload.refresh().await?;
+            record.status.scale_target = Some(target.qualified());
+            record.status.original_replicas = Some(workload.replicas);
+            record.save(&context.client).await?;
         }
         record.status.current_replicas = Some(workload.current);
         record.status.allocated_replicas = Some(workload.allocated);
-        if let Some(groups) = context.node_groups(&id.namespace, target) {
+        if let Some(groups) = context.node_groups(&namespace, target) {
             record.status.node_groups = Some(groups).filter(|groups| !groups.is_empty());
         }
-        remember_original(record, &workload).await?;
-        keep_budget(&mut self.budget, &workload).await?;
 
-        let wanted = match &checked.mode {
+        self.target.protect(&workload).await?;
+        let primary = self.protect_primary(&workload, canary.as_deref()).await?;
+        record.status.primary = primary.as_ref().map(|it| it.target.name.to_string());
+        let replaced = [&workload].into_iter().chain(&primary);
+        let replaced = replaced.filter(|_| checked.spec.rollouts_may_end_allocated);
+        let revisions: Vec<_> = replaced.flat_map(Workload::outdated_revisions).collect();
+        record.status.outdated_revisions = Some(revisions).filter(|all| !all.is_empty());
+        let admission = match workload.allocated_by {
+            Some(_) => self.probe.check(context, &self.id).await?,
+            None => Admission::NotInstalled,
+        };
+        if self.probe.is_unsettled() {
+            self.sync_within(SETTLE);
+        }
+        workload.report_safety(&mut record.status, admission, None);
+
+        let (wanted, held) = match &checked.mode {
             Mode::Policy(rules) => {
-                self.primary_budget.remove(api).await?;
-                self.appointment = rules.next_change(Timestamp::now());
-                policy::apply(rules, &mut self.askers, &mut workload, record).await?
+                self.sync_by(rules.next_change(Timestamp::now()));
+                policy::apply(rules, &mut self.remotes, &mut workload, record).await?
             }
             Mode::Hpa(spec) => {
+                let own = &mut self.target.hpa;
                 let applied =
-                    hpa::apply(spec, &mut self.hpa, &mut workload, canary.is_some(), record);
-                let (source, cooled) = applied.await?;
-                self.appointment = cooled;
-                self.sync_primary((checked, spec), canary.as_deref(), source, &workload, record)
+                    hpa::apply(spec, own, &mut workload, canary.is_some(), record).await?;
+                self.sync_by(applied.idles_at);
+                let floor = primary.map_or(0, |primary| primary.floor(&primary.members()).replicas);
+                let source = (applied.hpa, floor);
+                self.keep_primary_hpa((checked, spec), canary.as_deref(), source, context, record)
                     .await?;
-                spec.max_replicas
+                (spec.max_replicas, applied.held)
             }
         };
+        workload.report_safety(&mut record.status, admission, held);
         record.status.desired_replicas = Some(workload.replicas);
         workload.mark_overflow(wanted, record).await
     }
 
-    fn rival(&self, record: &Record, target: &Target, hpa: Option<&str>) -> Option<Problem> {
-        let created = record.meta.creation_timestamp.as_ref().map(|time| time.0.as_second());
-        let created = created.and_then(|at| Timestamp::from_second(at).ok()).unwrap_or_default();
-        let holds = record.stored.scale_target == Some(target.qualified());
-        let Identity { namespace, name, .. } = &self.id;
-        let claim = Claim { namespace, name, holds, created, target, hpa };
-        claim
-            .refusal(&self.context.watches.read())
-            .map(|refusal| Reason::TargetAlreadyOwned.because(refusal))
-    }
-
-    /// Sets `Ready`, writes the status if it changed, and tells of a new reason.
-    async fn conclude(
+    /// Sets `Ready`, writes the status if it changed, and publishes a new reason.
+    async fn report(
         &mut self,
+        context: &Context,
         record: &mut Record,
         problem: Option<&Problem>,
     ) -> Result<(), Problem> {
-        let status = &mut record.status;
-        let before = record.stored.condition(READY).map(|ready| ready.reason.clone());
-        let (truth, severity, reason, message) = match problem {
-            None => (
-                Truth::True,
-                Severity::Normal,
-                "FleetScalerReady".to_owned(),
-                "the target is being scaled",
-            ),
-            Some(it) => (Truth::False, Severity::Warning, format!("{:?}", it.reason), &*it.message),
+        let (truth, kind, reason, message) = match problem {
+            None => {
+                (Truth::True, EventType::Normal, "FleetScalerReady", "the target is looked after")
+            }
+            Some(it) => (Truth::False, EventType::Warning, it.reason.name(), &*it.message),
         };
-        status.set(READY, truth, &reason, message);
+        let is_new = record.stored.condition(READY).is_none_or(|ready| ready.reason != reason);
+        let status = &mut record.status;
+        status.set(READY, truth, reason, message);
         (status.observed_generation, status.able_to_scale) = (self.generation, problem.is_none());
         if let Some(problem) = problem {
             (status.desired_replicas, status.last_applied_policy) = (None, None);
             status.scaling_limited = false;
-            status.conditions.retain(|it| it.kind != SCALE_DOWN_SAFE || problem.reason.may_pass());
+            // Any other failure may have come before this was judged.
+            if problem.reason != Reason::PolicyFailed {
+                status.remove(SCALE_DOWN_SAFE);
+            }
             // A passing failure must not restart a cooldown.
             if !problem.reason.may_pass() || status.condition(ACTIVE).is_none() {
                 status.set(ACTIVE, Truth::Unknown, "UnknownState", "the FleetScaler is not ready");
             }
         }
-        record.save().await?;
-        if before.as_ref() != Some(&reason) {
-            record.tell(severity, &reason, message).await;
-            self.second_look = Some(after(Timestamp::now(), 2 * GLANCE));
+        record.save(&context.client).await?;
+        if is_new {
+            record.publish(&context.client, kind, reason, message).await;
+            // Its cause may come and go within one debounce, and so trigger nothing.
+            self.sync_within(2 * DEBOUNCE);
         }
         Ok(())
     }
+}
+
+/// Fails if another autoscaler owns the target.
+fn conflict(
+    context: &Context,
+    record: &Record,
+    target: &Target,
+    hpa: Option<&str>,
+) -> Option<Problem> {
+    let created = record.meta.creation_timestamp.as_ref().map(|time| time.0.as_second());
+    let created = created.and_then(|at| Timestamp::from_second(at).ok()).unwrap_or_default();
+    let holds = record.stored.scale_target == Some(target.qualified());
+    let Identity { namespace, name, .. } = &record.id;
+    let refusal =
+        Claim { namespace, name, holds, created, target, hpa }.refusal(&context.watches.read());
+    refusal.map(|refusal| Reason::TargetAlreadyOwned.because(refusal))
 }
 
 /// What the spec asks of a target that cannot do it.
@@ -290,25 +343,4 @@ fn mismatch(checked: &Checked, canary: Option<&Canary>) -> Option<Problem> {
         _ => return None,
     };
     Some(Reason::TargetMismatch.because(message))
-}
-
-/// Stores the target's count before anything can change it.
-async fn remember_original(record: &mut Record, workload: &Workload<'_>) -> Result<(), Problem> {
-    let target = Some(workload.target.qualified());
-    if record.stored.scale_target != target {
-        (record.status.scale_target, record.status.original_replicas) =
-            (target, Some(workload.replicas));
-        record.save().await?;
-    }
-    Ok(())
-}
-
-async fn keep_budget(budget: &mut Owned, workload: &Workload<'_>) -> Result<(), Problem> {
-    let api = &workload.context.api;
-    match workload.disruption_budget() {
-        Some(spec) => {
-            budget.keep(api, Content { spec, ..Content::default() }, true).await.map(drop)
-        }
-        None => Ok(budget.remove(api).await?),
-    }
 }

@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::stage::{HPA, Stage, buffer, busy_pod, scaler};
+use super::stage::{COST, HPA, Stage, buffer, busy_pod, scaler};
 use crate::rig::eventually_eq;
 use crate::rig::objects::{deployment, owned_by, with};
-
-const COST: &str = "/metadata/annotations/controller.kubernetes.io~1pod-deletion-cost";
 
 #[tokio::test]
 async fn allocated_pods_are_kept_where_costs_would_not_keep_them() {

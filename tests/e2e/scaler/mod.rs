@@ -2,6 +2,7 @@
 
 mod admission;
 mod agones;
+mod allocated;
 mod holds;
 mod hpa;
 mod leader;

@@ -10,8 +10,9 @@ use sha2::{Digest, Sha256};
 
 use super::stage::{Stage, buffer, busy_pod, scaler};
 use super::stub::Stub;
+use crate::rig::aws::DISCOVER;
 use crate::rig::objects::{deployment, with};
-use crate::rig::{Authority, eventually, stays};
+use crate::rig::{Authority, Identity, eventually, fleetnode, stays};
 
 /// An Extism plugin. `scale` answers with the request's `allocatedReplicas` plus the config value
 /// `spare`, each of one digit; the other exports misbehave.
@@ -59,6 +60,19 @@ fn webhook(url: String) -> Value {
     json!({"type": "Webhook", "webhook": {"url": url}})
 }
 
+/// Waits for a failure whose cause is made from a reply, and so is only in the log.
+async fn fails_in_private(stage: &Stage, name: &str, cause: &str) {
+    let scaler = format!("default/{name}");
+    eventually(cause, async || {
+        let logs = stage.service.logs();
+        logs.lines().any(|line| line.contains(&scaler) && line.contains(cause)).then_some(())
+    })
+    .await;
+    stage.shows(name, "Ready=False PolicyFailed", "fleetnode's log has the cause").await;
+    let public = json!([stage.list("FleetScaler").await, stage.list("Event").await]).to_string();
+    assert!(!public.contains(cause), "{cause} is in {public}");
+}
+
 async fn start(stage: &Stage, name: &str, spec: Value) {
     stage.apply(&deployment(name, 3, "10m")).await;
     stage.apply(&scaler(name, spec)).await;
@@ -66,13 +80,21 @@ async fn start(stage: &Stage, name: &str, spec: Value) {
 
 #[tokio::test]
 async fn remote_and_timed_policies() {
-    let (stage, stub) = (Stage::start(&[]).await, Stub::start(None));
+    let (mut stage, stub, proxy) = (Stage::start(&[]).await, Stub::start(None), Stub::start(None));
+    // Agones takes no notice of a proxy. This one knows no path, so it would fail every policy.
+    assert!(stage.service.terminate().await.success());
+    let run = fleetnode(&format!("run {DISCOVER} --forecast=off")).envs(stage.aws.env());
+    let run = run.env("HTTP_PROXY", proxy.url("")).env("NO_PROXY", "127.0.0.1");
+    stage.service = run.kube(&stage.kube).serve().await;
     // This one hangs all through the test, and holds nobody up.
     stub.hang("/hang");
     start(&stage, "stuck", json!({"policy": webhook(stub.url("/hang"))})).await;
     tokio::join!(
         a_webhook(&stage, &stub),
         a_webhook_with_tls(&stage),
+        a_webhook_with_its_own_authority(&stage),
+        redirects(&stage, &stub),
+        its_own_listener(&stage, &stub),
         a_module(&stage, &stub),
         a_chain(&stage, &stub),
         a_timer(&stage, &stub),
@@ -95,17 +117,18 @@ async fn a_webhook(stage: &Stage, stub: &Stub) {
     let request = json!({"uid": review["request"]["uid"].as_str().unwrap(), "name": "hook", "namespace": "default", "status": status});
     assert_eq!(review, json!({"request": request, "response": null}));
 
-    for (reply, condition, words) in [
-        ("<html>".to_owned(), "Ready=False PolicyFailed", "not JSON"),
-        ("{}".to_owned(), "Ready=False PolicyFailed", "no response"),
-        (scale_to(1) + &" ".repeat(1 << 20), "Ready=False PolicyFailed", "more than 1024 KiB"),
-        (json!({"response": {"scale": false, "replicas": 1}}).to_string(), "Ready=True", ""),
+    for (reply, cause) in [
+        ("<html>".to_owned(), "not JSON"),
+        ("{}".to_owned(), "no response"),
+        (scale_to(1) + &" ".repeat(1 << 20), "more than 1024 KiB"),
     ] {
         stub.answer("/hook", reply);
-        stage.shows("hook", condition, words).await;
-        assert_eq!(stage.get("Deployment", "hook").await["spec"]["replicas"], 8);
+        fails_in_private(stage, "hook", cause).await;
     }
-    stub.answer("/hook", scale_to(0));
+    stub.answer("/hook", json!({"response": {"scale": false, "replicas": 1}}).to_string());
+    stage.shows("hook", "Ready=True", "").await;
+    assert_eq!(stage.get("Deployment", "hook").await["spec"]["replicas"], 8);
+    stub.answer("/hook", r#"{"Response": {"Scale": true}}"#);
     stage.scales_to("Deployment", "hook", 1).await;
 }
 
@@ -123,6 +146,60 @@ async fn a_webhook_with_tls(stage: &Stage) {
     stage.scales_to("Deployment", "tls", 6).await;
 }
 
+/// As `openssl req -x509` makes it: one certificate that is both the authority and the server's.
+async fn a_webhook_with_its_own_authority(stage: &Stage) {
+    let self_signed = |host: &str, last_year| {
+        let mut params = rcgen::CertificateParams::new([host.to_owned()]).unwrap();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = rcgen::KeyPair::generate().unwrap();
+        Identity { cert: params.self_signed(&key).unwrap().pem(), key: key.serialize_pem() }
+    };
+    stage.apply(&deployment("pinned", 3, "10m")).await;
+    let [good, other] = [(); 2].map(|()| self_signed("localhost", 4000));
+    let (expired, misnamed) = (self_signed("localhost", 2001), self_signed("other.test", 4000));
+    for (served, trusted, condition, words) in [
+        (&other, &good, "Ready=False", "certificate"),
+        (&expired, &expired, "Ready=False", "expired"),
+        (&misnamed, &misnamed, "Ready=False", "not valid for name"),
+        (&good, &good, "Ready=True", ""),
+    ] {
+        let stub = Stub::start(Some(served));
+        stub.answer("/", scale_to(6));
+        let bundle = json!({"webhook": {"caBundle": STANDARD.encode(&trusted.cert)}});
+        stage
+            .apply(&scaler("pinned", json!({"policy": with(webhook(stub.url("/")), bundle)})))
+            .await;
+        stage.shows("pinned", condition, words).await;
+    }
+    stage.scales_to("Deployment", "pinned", 6).await;
+}
+
+async fn redirects(stage: &Stage, stub: &Stub) {
+    for (code, replicas, posts) in [(307, 5, true), (302, 6, false)] {
+        let to = format!("/moved-{code}");
+        stub.answer(&to, scale_to(replicas));
+        stub.redirect("/moving", code, &to);
+        start(stage, "moved", json!({"policy": webhook(stub.url("/moving"))})).await;
+        stage.scales_to("Deployment", "moved", replicas).await;
+        assert_eq!(stub.requests(&to)[0].1["request"].is_object(), posts, "{code}");
+    }
+    stub.redirect("/moving", 307, "/moving");
+    fails_in_private(stage, "moved", "redirected 10 times").await;
+}
+
+async fn its_own_listener(stage: &Stage, stub: &Stub) {
+    assert_eq!(stage.service.get("/plan").await.0, 200);
+    let plan = format!("http://{}/plan", stage.service.http_address);
+    stub.redirect("/to-plan", 302, &plan);
+    let by_name = plan.replace("127.0.0.1", "localhost");
+    for (name, url) in [("direct", plan), ("named", by_name), ("led", stub.url("/to-plan"))] {
+        let wasm = json!({"from": {"url": {"url": url}}, "hash": "0".repeat(64)});
+        start(stage, name, json!({"policy": {"type": "Wasm", "wasm": wasm}})).await;
+        fails_in_private(stage, name, "403 Forbidden").await;
+    }
+}
+
 async fn a_module(stage: &Stage, stub: &Stub) {
     let module = wat::parse_str(MODULE).unwrap();
     let hash: String = Sha256::digest(&module).iter().map(|byte| format!("{byte:02X}")).collect();
@@ -137,15 +214,20 @@ async fn a_module(stage: &Stage, stub: &Stub) {
     for (change, words) in [
         (json!({"function": "hoard"}), "needs more than 64 MiB"),
         (json!({"function": "spin"}), "ran too long"),
+    ] {
+        stage.edit("wasm", json!({"policy": {"wasm": change}})).await;
+        stage.shows("wasm", "Ready=False PolicyFailed", words).await;
+    }
+    for (change, cause) in [
         (json!({"function": "trap"}), "unreachable"),
         (json!({"function": "mute"}), "not JSON"),
         (json!({"function": "absent"}), "Function not found"),
         (json!({"function": "scale", "config": {"spare": "1"}, "hash": "0".repeat(64)}), "SHA-256"),
     ] {
         stage.edit("wasm", json!({"policy": {"wasm": change}})).await;
-        stage.shows("wasm", "Ready=False PolicyFailed", words).await;
-        assert_eq!(stage.get("Deployment", "wasm").await["spec"]["replicas"], 5);
+        fails_in_private(stage, "wasm", cause).await;
     }
+    assert_eq!(stage.get("Deployment", "wasm").await["spec"]["replicas"], 5);
 
     // The limits hold before the export is reached, too.
     for (name, body, words) in [

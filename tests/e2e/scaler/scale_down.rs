@@ -10,13 +10,6 @@ use crate::rig::{Crds, eventually, eventually_eq, stays};
 
 const EXAMPLE: &str = include_str!("../../../examples/fleetscaler/buffer.yaml");
 
-/// Waits until the workload has this many pods, and gives their names.
-async fn pods(stage: &Stage, app: &str, count: usize) -> Vec<String> {
-    let names = async || stage.labelled("Pod", "app", app).await;
-    eventually_eq(&format!("the pods of {app}"), count, async || names().await.len()).await;
-    names().await
-}
-
 #[tokio::test]
 async fn a_buffer_grows_with_its_group_and_shrinks_by_idle_pods_only() {
     let mut stage = Stage::start_with(&[Crds::ArgoRollouts], 4, "").await;
@@ -25,13 +18,14 @@ async fn a_buffer_grows_with_its_group_and_shrinks_by_idle_pods_only() {
     a_deployment(&stage).await;
     a_rollout_of_it(&stage).await;
     a_stateful_set(&stage).await;
+    an_argo_rollout(&stage).await;
     another_kind(&stage).await;
 }
 
 async fn a_deployment(stage: &Stage) {
     let example: Vec<Value> = serde_saphyr::from_multiple(EXAMPLE).unwrap();
     stage.apply(&with(example[1].clone(), json!({"spec": {"replicas": 12}}))).await;
-    let first = pods(stage, "transcoder", 12).await;
+    let first = stage.pods("transcoder", 12).await;
     for pod in &first {
         eventually("a node", async || {
             stage.get("Pod", pod).await["spec"]["nodeName"].is_string().then_some(())
@@ -60,7 +54,7 @@ async fn a_deployment(stage: &Stage) {
 
     // The pods that a ReplicaSet would remove first are the busy ones: the newest.
     stage.join(&stage.aws.group("pool").await.provider_ids()).await;
-    let mut busy = pods(stage, "transcoder", 17).await;
+    let mut busy = stage.pods("transcoder", 17).await;
     for pod in &busy {
         stage.reaches("Pod", pod, "/status/conditions/0/status", "True").await;
         stage.patch_status("Pod", pod, json!({"phase": "Running"})).await;
@@ -74,7 +68,7 @@ async fn a_deployment(stage: &Stage) {
             json!({"policy": buffer(2, 0, 100), "sync": {"fixedInterval": {"seconds": 1}}}),
         )
         .await;
-    let left = pods(stage, "transcoder", 7).await;
+    let left = stage.pods("transcoder", 7).await;
     assert!(busy.iter().all(|pod| left.contains(pod)), "{busy:?} are not all in {left:?}");
 
     // As cluster-autoscaler would, before it removes a node.
@@ -91,7 +85,7 @@ async fn a_deployment(stage: &Stage) {
 
     // Below the allocated pods it marks the excess, and follows it down.
     stage.edit("transcoder", json!({"policy": buffer(1, 0, 3)})).await;
-    assert_eq!(pods(stage, "transcoder", 5).await, busy);
+    assert_eq!(stage.pods("transcoder", 5).await, busy);
     stage.shows("transcoder", "ScaleDownSafe=True Held", "that many pods are allocated").await;
     stage.tells("ScalingLimited", "limited to maxReplicas 3").await;
     stage.tells("AllocationOverflow", "Marked 2 of 5").await;
@@ -99,7 +93,7 @@ async fn a_deployment(stage: &Stage) {
     assert_eq!(marked.len(), 2);
     stage.label(&marked, "busy", "false").await;
     busy.retain(|pod| !marked.contains(pod));
-    assert_eq!(pods(stage, "transcoder", 3).await, busy);
+    assert_eq!(stage.pods("transcoder", 3).await, busy);
 }
 
 async fn a_rollout_of_it(stage: &Stage) {
@@ -128,19 +122,50 @@ async fn a_stateful_set(stage: &Stage) {
     stage
         .apply(&with(deployment("runner", 6, "10m"), json!({"kind": "StatefulSet", "spec": spec})))
         .await;
-    let runners = pods(stage, "runner", 6).await;
+    let runners = stage.pods("runner", 6).await;
     stage.label(&runners[3..4], "busy", "true").await;
     let target = json!({"kind": "StatefulSet"});
     stage
         .apply(&scaler("runner", json!({"scaleTargetRef": target, "policy": buffer(1, 0, 9)})))
         .await;
-    assert_eq!(pods(stage, "runner", 4).await, runners[..4]);
+    assert_eq!(stage.pods("runner", 4).await, runners[..4]);
     stage.shows("runner", "ScaleDownSafe=True Held", "the last pod is allocated").await;
     stage.label(&runners[3..4], "busy", "false").await;
     stage.scales_to("StatefulSet", "runner", 1).await;
 }
 
 async fn another_kind(stage: &Stage) {
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let scale = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas", "labelSelectorPath": ".status.selector"});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": open}, "subresources": {"scale": scale}});
+    let spec = json!({"group": "example.test", "scope": "Namespaced", "names": {"kind": "Pool", "plural": "pools"}, "versions": [version]});
+    let crd =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "pools.example.test", spec);
+    stage.install_crd(&crd.to_string()).await;
+    let rbac = |kind, fields| {
+        with(object("rbac.authorization.k8s.io/v1", kind, "pools", Value::Null), fields)
+    };
+    let rules = json!([{"apiGroups": ["example.test"], "resources": ["*"], "verbs": ["*"]}]);
+    stage.apply(&rbac("ClusterRole", json!({"spec": null, "rules": rules}))).await;
+    let accounts = json!([{"kind": "Group", "name": "system:serviceaccounts"}]);
+    let role = json!({"kind": "ClusterRole", "name": "pools"});
+    stage
+        .apply(&rbac(
+            "ClusterRoleBinding",
+            json!({"spec": null, "roleRef": role, "subjects": accounts}),
+        ))
+        .await;
+    let pool = object("example.test/v1", "Pool", "pool", json!({"replicas": 1}));
+    stage.apply(&with(pool, json!({"status": {"selector": "app=pool"}}))).await;
+    let target = json!({"apiVersion": "example.test/v1", "kind": "Pool"});
+    stage
+        .apply(&scaler("pool", json!({"scaleTargetRef": target, "policy": buffer(2, 0, 9)})))
+        .await;
+    stage.scales_to("Pool", "pool", 2).await;
+    stage.shows("pool", "ScaleDownSafe=False UnknownRemovalOrder", "Pool").await;
+}
+
+async fn an_argo_rollout(stage: &Stage) {
     let spec = json!({"replicas": 9, "template": {"spec": pod_spec("10m")}});
     let rollout = object("argoproj.io/v1alpha1", "Rollout", "argo", spec);
     stage.apply(&with(rollout, json!({"status": {"selector": "app=argo"}}))).await;
@@ -157,7 +182,7 @@ async fn another_kind(stage: &Stage) {
     });
     stage.apply(&scaler("argo", spec)).await;
     stage.scales_to("Rollout", "argo", 4).await;
-    stage.shows("argo", "ScaleDownSafe=False UnknownRemovalOrder", "Rollout").await;
+    stage.shows("argo", "ScaleDownSafe=True Held", "that many pods are allocated").await;
     stage.reaches("Pod", "argo-c", "/metadata/annotations/why", "excess").await;
     let marked = async || stage.labelled("Pod", "leave", "yes").await;
     stays("the marked pods", ["argo-c"], Duration::from_secs(2), marked).await;

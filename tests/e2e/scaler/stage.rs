@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use crate::rig::aws::{Aws, DISCOVER, GroupSpec};
 use crate::rig::objects::{object, running_pod, with};
-use crate::rig::{Api, Crds, Kube, Service, eventually, eventually_eq, fleetnode};
+use crate::rig::{Api, Crds, Kube, Service, eventually, eventually_eq, fleetnode, render};
 
 pub(super) const CRD: &str = include_str!("../../../deploy/crd/fleetscalers.yaml");
 pub(super) const HPA: &str = "HorizontalPodAutoscaler";
+pub(super) const POLICY: &str = "ValidatingAdmissionPolicy";
+pub(super) const BINDING: &str = "ValidatingAdmissionPolicyBinding";
+pub(super) const COST: &str = "/metadata/annotations/controller.kubernetes.io~1pod-deletion-cost";
 
 pub(super) struct Stage {
     pub(super) service: Service,
@@ -48,6 +51,13 @@ pub(super) fn busy_pod(app: &str, name: &str, node: &str) -> Value {
     )
 }
 
+/// Installs the chart's admission policy and its binding, both named `fleetnode.default`.
+pub(super) async fn install_policy(api: &Api) {
+    for object in render("-s templates/admission-policy.yaml", json!({})).await {
+        api.apply(&object).await;
+    }
+}
+
 impl Stage {
     pub(super) async fn start(crds: &[Crds]) -> Self {
         Self::start_with(crds, 0, "").await
@@ -60,6 +70,7 @@ impl Stage {
         kube.join(&group.provider_ids()).await;
         let service = Self::serve(&kube, &aws, flags).await;
         kube.install_crd(CRD).await;
+        install_policy(&kube).await;
         Self { service, kube, aws }
     }
 
@@ -138,6 +149,13 @@ impl Stage {
         let live =
             metadata.filter(|it| it["labels"][key] == value && it["deletionTimestamp"].is_null());
         live.map(|it| it["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Waits until the workload has this many pods, and gives their names.
+    pub(super) async fn pods(&self, app: &str, count: usize) -> Vec<String> {
+        let names = async || self.labelled("Pod", "app", app).await;
+        eventually_eq(&format!("the pods of {app}"), count, async || names().await.len()).await;
+        names().await
     }
 
     pub(super) async fn label(&self, pods: &[String], key: &str, value: &str) {

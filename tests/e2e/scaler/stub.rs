@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::http::header::LOCATION;
 use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -20,6 +22,8 @@ use crate::rig::{Identity, background};
 struct Script {
     /// By path; none is a request that hangs. Any other path is not found.
     replies: HashMap<String, Option<Vec<u8>>>,
+    /// The code and the location, by path.
+    redirects: HashMap<String, (u16, String)>,
     requests: Vec<(Uri, Value)>,
 }
 
@@ -34,12 +38,16 @@ impl Stub {
         let script = Arc::new(Mutex::new(Script::default()));
         let shared = Arc::clone(&script);
         let router = axum::Router::new().fallback(async move |uri: Uri, body: String| {
-            let reply = shared.lock().replies.get(uri.path()).cloned();
+            let path = uri.path().to_owned();
+            let reply = shared.lock().replies.get(&path).cloned();
             shared.lock().requests.push((uri, serde_json::from_str(&body).unwrap_or_default()));
+            if let Some((code, to)) = shared.lock().redirects.get(&path).cloned() {
+                return (StatusCode::from_u16(code).unwrap(), [(LOCATION, to)]).into_response();
+            }
             match reply {
-                Some(Some(body)) => (StatusCode::OK, body),
+                Some(Some(body)) => body.into_response(),
                 Some(None) => std::future::pending().await,
-                None => (StatusCode::NOT_FOUND, Vec::new()),
+                None => StatusCode::NOT_FOUND.into_response(),
             }
         });
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -69,6 +77,10 @@ impl Stub {
 
     pub(super) fn answer(&self, path: &str, body: impl Into<Vec<u8>>) {
         self.script.lock().replies.insert(path.to_owned(), Some(body.into()));
+    }
+
+    pub(super) fn redirect(&self, path: &str, code: u16, to: &str) {
+        self.script.lock().redirects.insert(path.to_owned(), (code, to.to_owned()));
     }
 
     pub(super) fn hang(&self, path: &str) {

@@ -1487,6 +1487,11 @@ spec:
                 default: false
                 description: Whether deleting this object sets the target back to `status.originalReplicas`.
                 type: boolean
+              rolloutsMayEndAllocated:
+                description: >-
+                  Lets a rollout replace allocated pods like any others. Otherwise it waits for
+                  them.
+                type: boolean
               scaleTargetRef:
                 description: "The workload: anything in this namespace that has `/scale`."
                 properties:
@@ -1618,6 +1623,16 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              outdatedRevisions:
+                description: >-
+                  With `rolloutsMayEndAllocated`, the revisions whose allocated pods may be
+                  deleted.
+                items:
+                  type: string
+                type: array
+              primary:
+                description: The primary of the target's Canary, whose allocated pods are kept too.
+                type: string
               scaleTarget:
                 description: The target that `originalReplicas` was read from.
                 type: string

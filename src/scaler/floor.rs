@@ -1,24 +1,19 @@
-//! How allocated pods are kept through a scale-down or an eviction.
+//! The lowest count that removes no allocated pod, and the budget that stops their eviction.
+
+use std::sync::Arc;
 
 use fleetnode_core::pod::Operator;
-use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use kube::core::SelectorExt;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{ApiError, found};
-use super::resource::TextMap;
-use super::rivals::is_fleet;
+use super::costs;
 use super::workload::{Workload, tally};
+use crate::fleets::agones::is_fleet;
+use crate::kubernetes::Name;
+use crate::kubernetes::api::ApiError;
 use crate::kubernetes::slim::Target;
-
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-
-/// The cost of an allocated pod, which no cost of a user's can exceed.
-const ALLOCATED_COST: i32 = i32::MAX;
-
-/// The cost of an idle pod that was marked to wind down, and so takes no new work.
-const SPENT_COST: i32 = -i32::MAX;
 
 /// How a kind of target picks the pods that a scale-down removes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,9 +30,9 @@ impl Removal {
     pub(super) fn of(target: &Target) -> Self {
         match (&*target.group, &*target.kind) {
             _ if is_fleet(target) => Self::Agones,
-            ("apps", "Deployment" | "ReplicaSet") | ("", "ReplicationController") => {
-                Self::DeletionCost
-            }
+            ("apps", "Deployment" | "ReplicaSet")
+            | ("", "ReplicationController")
+            | ("argoproj.io", "Rollout") => Self::DeletionCost,
             ("apps", "StatefulSet") => Self::Ordinals,
             _ => Self::Unknown,
         }
@@ -47,25 +42,13 @@ impl Removal {
 /// A pod, as a scale-down sees it.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Member {
-    name: String,
+    name: Name,
     allocated: bool,
-    marked: bool,
-    cost: Option<i32>,
+    wrong_cost: bool,
     /// The name of its ReplicaSet, if that is the target's.
     set: Option<String>,
     /// Scheduled, running, ready. A ReplicaSet removes the lowest first, whatever the costs.
     progress: (bool, bool, bool),
-}
-
-impl Member {
-    /// The cost that it should have. One that is not fleetnode's stays on an idle pod.
-    fn due_cost(&self) -> Option<i32> {
-        match (self.allocated, self.marked) {
-            (true, _) => Some(ALLOCATED_COST),
-            (_, true) => Some(SPENT_COST),
-            _ => self.cost.filter(|cost| ![ALLOCATED_COST, SPENT_COST].contains(cost)),
-        }
-    }
 }
 
 pub(super) fn ordinal(pod: &str) -> Option<u32> {
@@ -133,11 +116,16 @@ impl Workload<'_> {
 
     /// The count below which it must not fall now. It never asks for more pods, but for those
     /// that are allocated.
-    pub(super) async fn floor(&self, members: &[Member]) -> Result<Floor, ApiError> {
-        let first = self.first_ordinal(members).await?;
+    pub(super) fn floor(&self, members: &[Member]) -> Floor {
         let allocated = tally(members.iter().filter(|member| member.allocated));
-        let floor = Floor::new(self.removal(), members, first, allocated > 0 && self.is_rolling());
-        Ok(Floor { replicas: floor.replicas.min(self.replicas).max(allocated), ..floor })
+        let rolling = allocated > 0 && self.is_rolling();
+        let floor = Floor::new(self.removal(), members, self.first_ordinal(), rolling);
+        Floor { replicas: floor.replicas.min(self.replicas).max(allocated), ..floor }
+    }
+
+    fn first_ordinal(&self) -> u32 {
+        let objects = self.context.watches.read();
+        objects.workload(&self.namespace.into(), &self.target).map_or(0, |it| it.first_ordinal)
     }
 
     /// Whether several of its ReplicaSets want pods, be it that one of them cannot create any.
@@ -158,11 +146,11 @@ impl Workload<'_> {
 
     /// Its pods as the watch has them.
     pub(super) fn members(&self) -> Vec<Member> {
+        let rule = self.cost_rule();
         let members = self.pods.iter().map(|pod| Member {
-            name: pod.name.to_string(),
+            name: pod.name.clone(),
             allocated: self.is_allocated(pod),
-            cost: pod.deletion_cost,
-            marked: self.overflow.is_some_and(|overflow| overflow.is_on_pod(pod)),
+            wrong_cost: rule.as_ref().is_some_and(|rule| rule.is_wrong(pod)),
             set: pod.owner.as_ref().and_then(|owner| self.own_set(&owner.name)),
             progress: (pod.node.is_some(), pod.ready, pod.ready),
         });
@@ -174,68 +162,49 @@ impl Workload<'_> {
         let (Some(selector), Some(by)) = (&self.selector, self.allocated_by) else {
             return Ok(Vec::new());
         };
-        let path = self.pods_path().with("labelSelector", selector.to_string());
-        let list = self.context.api.get(&path).await?;
-        let member = |pod: &Value| {
-            let (metadata, status) = (&pod["metadata"], &pod["status"]);
+        let rule = self.cost_rule();
+        let member = |pod: DynamicObject| {
+            let status = &pod.data["status"];
             let over = status["phase"] == "Succeeded" || status["phase"] == "Failed";
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
             let ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
-            let labels = TextMap::deserialize(&metadata["labels"]).unwrap_or_default();
-            (!over && metadata["deletionTimestamp"].is_null()).then(|| Member {
-                name: metadata["name"].as_str().unwrap_or_default().to_owned(),
-                allocated: by.listed.matches(&labels),
-                cost: metadata["annotations"][DELETION_COST]
-                    .as_str()
-                    .and_then(|cost| cost.parse().ok()),
-                marked: self.overflow.is_some_and(|overflow| overflow.is_in(metadata)),
-                set: metadata["ownerReferences"][0]["name"]
-                    .as_str()
-                    .and_then(|it| self.own_set(it)),
+            (!over && pod.metadata.deletion_timestamp.is_none()).then(|| Member {
+                name: pod.name_any().as_str().into(),
+                allocated: by.listed.matches(pod.labels()),
+                wrong_cost: rule.as_ref().is_some_and(|rule| rule.change(&pod.metadata).is_some()),
+                set: pod.owner_references().first().and_then(|owner| self.own_set(&owner.name)),
                 progress: (
-                    pod["spec"]["nodeName"].is_string(),
+                    pod.data["spec"]["nodeName"].is_string(),
                     status["phase"] == "Running",
                     ready,
                 ),
             })
         };
-        Ok(list["items"].as_array().into_iter().flatten().filter_map(member).collect())
-    }
-
-    /// The ordinal of a StatefulSet's first pod, where it matters.
-    async fn first_ordinal(&self, members: &[Member]) -> Result<u32, ApiError> {
-        if self.removal() != Removal::Ordinals || !members.iter().any(|member| member.allocated) {
-            return Ok(0);
-        }
-        Ok(super::workload::count(&self.object().await?["spec"]["ordinals"]["start"]))
+        self.context.client.pods(self.namespace).list(&selector.to_string(), member).await
     }
 
     /// Gives each pod the deletion cost that is due to it. Says whether any needed that.
     pub(super) async fn set_deletion_costs(&self, members: &[Member]) -> Result<bool, ApiError> {
-        if self.removal() != Removal::DeletionCost || self.allocated_by.is_none() {
-            return Ok(false);
-        }
-        let wrong = members.iter().filter(|member| member.cost != member.due_cost());
-        let patches: Vec<_> = wrong.map(|member| self.set_deletion_cost(member)).collect();
-        let any = !patches.is_empty();
-        stream::iter(patches).buffer_unordered(8).try_collect::<()>().await.map(|()| any)
-    }
-
-    async fn set_deletion_cost(&self, member: &Member) -> Result<(), ApiError> {
-        let cost = member.due_cost().map(|cost| cost.to_string());
-        let patch = json!({"metadata": {"annotations": {DELETION_COST: cost}}});
-        found(self.context.api.patch(&self.pods_path().join(&member.name), &patch).await).map(drop)
+        let Some(rule) = self.cost_rule() else { return Ok(false) };
+        let wrong = members.iter().filter(|member| member.wrong_cost);
+        let wrong: Vec<_> = wrong.map(|member| (Arc::clone(&rule), member.name.clone())).collect();
+        let any = !wrong.is_empty();
+        costs::correct(&self.context.client, wrong).await.map(|()| any)
     }
 
     /// The spec of a PodDisruptionBudget that lets none of its allocated pods be evicted.
     pub(super) fn disruption_budget(&self) -> Option<Value> {
         let (own, allocated) = (self.selector.as_ref()?, &self.allocated_by?.watched);
         let expressions = own.requirements().iter().chain(allocated.requirements()).map(|it| {
-            let mut expression = json!({"key": it.key, "operator": format!("{:?}", it.operator)});
-            if matches!(it.operator, Operator::In | Operator::NotIn) {
-                expression["values"] = json!(it.values);
+            match it.operator {
+                Operator::In => json!({"key": it.key, "operator": "In", "values": it.values}),
+                Operator::NotIn => json!({"key": it.key, "operator": "NotIn", "values": it.values}),
+                Operator::DoesNotExist => json!({"key": it.key, "operator": "DoesNotExist"}),
+                // A budget's selector cannot compare numbers.
+                Operator::Exists | Operator::Gt | Operator::Lt => {
+                    json!({"key": it.key, "operator": "Exists"})
+                }
             }
-            expression
         });
         Some(
             json!({"maxUnavailable": 0, "selector": {"matchExpressions": expressions.collect::<Vec<_>>()}}),
@@ -251,7 +220,7 @@ mod tests {
     /// `p` idle and unscheduled, `n` idle in a newer ReplicaSet, `s` someone else's.
     fn floor(removal: Removal, pods: &str, first: u32) -> u32 {
         let member = |(letter, ordinal): (char, u32)| Member {
-            name: format!("web-{ordinal}"),
+            name: format!("web-{ordinal}").as_str().into(),
             allocated: letter.is_uppercase(),
             set: (letter != 's').then(|| if letter == 'n' { "new" } else { "old" }.to_owned()),
             progress: (letter != 'p', letter != 'p', !"Uup".contains(letter)),

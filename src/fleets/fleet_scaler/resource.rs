@@ -10,42 +10,46 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(super) const API_VERSION: &str = "fleetnode.dev/v1alpha1";
-pub(super) const KIND: &str = "FleetScaler";
-pub(super) const PLURAL: &str = "fleetscalers";
-pub(super) const CRD_NAME: &str = "fleetscalers.fleetnode.dev";
+use crate::kubernetes::slim::Target;
+
+pub(crate) const API_VERSION: &str = "fleetnode.dev/v1alpha1";
+pub(crate) const KIND: &str = "FleetScaler";
+pub(crate) const CRD_NAME: &str = "fleetscalers.fleetnode.dev";
 
 /// Leaves room for `fleetnode-` and `-primary` in the names of the objects that it owns.
-pub(super) const LONGEST_NAME: usize = 235;
+pub(crate) const LONGEST_NAME: usize = 235;
 
-pub(super) type TextMap = BTreeMap<String, String>;
+pub(crate) type TextMap = BTreeMap<String, String>;
 
 /// What to scale, and how. Set exactly one of `policy` and `hpa`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Spec {
+pub(crate) struct Spec {
     /// The workload: anything in this namespace that has `/scale`.
-    pub(super) scale_target_ref: TargetRef,
+    pub(crate) scale_target_ref: TargetRef,
     /// Which of the target's pods are allocated. An Agones Fleet needs none.
-    pub(super) allocated_selector: Option<LabelSelector>,
+    pub(crate) allocated_selector: Option<LabelSelector>,
+    /// Lets a rollout replace allocated pods like any others. Otherwise it waits for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) rollouts_may_end_allocated: bool,
     /// How the replica count is decided: a FleetAutoscaler's policy, unchanged.
-    pub(super) policy: Option<Policy>,
+    pub(crate) policy: Option<Policy>,
     /// How often the policy is applied, or the target's activity is polled.
     #[serde(default)]
-    pub(super) sync: SyncSpec,
+    pub(crate) sync: SyncSpec,
     /// Leaves the count to a HorizontalPodAutoscaler named `fleetnode-NAME`.
-    pub(super) hpa: Option<HpaSpec>,
+    pub(crate) hpa: Option<HpaSpec>,
     /// Marks for allocated pods or game servers that are in excess or outdated.
-    pub(super) allocation_overflow: Option<Overflow>,
+    pub(crate) allocation_overflow: Option<Overflow>,
     /// The bounds of a Flagger Canary's primary, where they differ from those of `hpa`.
-    pub(super) primary_replicas: Option<PrimaryReplicas>,
+    pub(crate) primary_replicas: Option<PrimaryReplicas>,
     /// Prefixes of the labels and annotations that the primary's HPA takes over; `*` is all.
     #[serde(default = "every_prefix")]
     #[schemars(length(max = 64))]
-    pub(super) primary_metadata_prefixes: Vec<String>,
+    pub(crate) primary_metadata_prefixes: Vec<String>,
     /// Whether deleting this object sets the target back to `status.originalReplicas`.
     #[serde(default)]
-    pub(super) restore_original_replicas: bool,
+    pub(crate) restore_original_replicas: bool,
 }
 
 fn every_prefix() -> Vec<String> {
@@ -54,15 +58,21 @@ fn every_prefix() -> Vec<String> {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct TargetRef {
+pub(crate) struct TargetRef {
     #[serde(default = "apps_v1")]
     #[schemars(regex(pattern = r"^([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+$"))]
-    pub(super) api_version: String,
+    pub(crate) api_version: String,
     #[serde(default = "deployment")]
     #[schemars(length(min = 1))]
-    pub(super) kind: String,
+    pub(crate) kind: String,
     #[schemars(length(min = 1, max = 253))]
-    pub(super) name: String,
+    pub(crate) name: String,
+}
+
+impl TargetRef {
+    pub(crate) fn target(&self) -> Target {
+        Target::new(&self.api_version, &self.kind, &self.name)
+    }
 }
 
 fn apps_v1() -> String {
@@ -73,27 +83,27 @@ fn deployment() -> String {
     "Deployment".to_owned()
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct HpaSpec {
+pub(crate) struct HpaSpec {
     /// The fewest replicas of an active target.
     #[serde(default = "one")]
     #[schemars(range(min = 1))]
-    pub(super) min_replicas: u32,
+    pub(crate) min_replicas: u32,
     /// The most replicas.
     #[schemars(range(min = 1))]
-    pub(super) max_replicas: u32,
+    pub(crate) max_replicas: u32,
     /// The count of an inactive target, below `minReplicas`. If unset, it never idles.
-    pub(super) idle_replicas: Option<u32>,
+    pub(crate) idle_replicas: Option<u32>,
     /// How long the target must have been inactive before it idles.
     #[serde(default = "five_minutes")]
-    pub(super) cooldown_seconds: u32,
+    pub(crate) cooldown_seconds: u32,
     /// The HPA's metrics. An External or Object metric above zero makes the target active.
     #[schemars(with = "Option<Vec<MetricSpec>>")]
-    pub(super) metrics: Option<Vec<Value>>,
+    pub(crate) metrics: Option<Vec<Value>>,
     /// The HPA's behavior.
     #[schemars(with = "Option<HorizontalPodAutoscalerBehavior>")]
-    pub(super) behavior: Option<Value>,
+    pub(crate) behavior: Option<Value>,
 }
 
 fn one() -> u32 {
@@ -105,28 +115,28 @@ fn five_minutes() -> u32 {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub(super) struct Overflow {
+pub(crate) struct Overflow {
     /// Labels to merge in.
-    pub(super) labels: Option<TextMap>,
+    pub(crate) labels: Option<TextMap>,
     /// Annotations to merge in.
-    pub(super) annotations: Option<TextMap>,
+    pub(crate) annotations: Option<TextMap>,
     /// `Packed` marks the emptiest nodes first, `Distributed` the oldest pods. If unset, a Fleet's
     /// own setting applies, and `Packed` to anything else.
-    pub(super) scheduling: Option<Scheduling>,
+    pub(crate) scheduling: Option<Scheduling>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct PrimaryReplicas {
+pub(crate) struct PrimaryReplicas {
     #[schemars(range(min = 1))]
-    pub(super) min_replicas: Option<u32>,
+    pub(crate) min_replicas: Option<u32>,
     #[schemars(range(min = 1))]
-    pub(super) max_replicas: Option<u32>,
+    pub(crate) max_replicas: Option<u32>,
 }
 
 impl Spec {
     /// The least and the most replicas of a Canary's primary.
-    pub(super) fn primary_bounds(&self, hpa: &HpaSpec) -> (u32, u32) {
+    pub(crate) fn primary_bounds(&self, hpa: &HpaSpec) -> (u32, u32) {
         let own = self.primary_replicas.unwrap_or_default();
         (own.min_replicas.unwrap_or(hpa.min_replicas), own.max_replicas.unwrap_or(hpa.max_replicas))
     }
@@ -135,74 +145,82 @@ impl Spec {
 /// What the controller last saw and did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Status {
+pub(crate) struct Status {
     /// `Ready`, `Active` and `ScaleDownSafe`.
     #[serde(default)]
-    pub(super) conditions: Vec<Condition>,
+    pub(crate) conditions: Vec<Condition>,
     /// The generation that this status speaks of.
-    pub(super) observed_generation: Option<i64>,
+    pub(crate) observed_generation: Option<i64>,
     /// The target's `status.replicas`.
-    pub(super) current_replicas: Option<u32>,
+    pub(crate) current_replicas: Option<u32>,
     /// The count that the target was last set or found to have; unset while unable to scale.
-    pub(super) desired_replicas: Option<u32>,
+    pub(crate) desired_replicas: Option<u32>,
     /// The allocated pods or game servers.
-    pub(super) allocated_replicas: Option<u32>,
+    pub(crate) allocated_replicas: Option<u32>,
     /// The target's count when this object took it over.
-    pub(super) original_replicas: Option<u32>,
+    pub(crate) original_replicas: Option<u32>,
     /// The target that `originalReplicas` was read from.
-    pub(super) scale_target: Option<String>,
+    pub(crate) scale_target: Option<String>,
     /// Whether the last sync succeeded.
     #[serde(default)]
-    pub(super) able_to_scale: bool,
+    pub(crate) able_to_scale: bool,
     /// Whether one of the policy's bounds changed the count.
     #[serde(default)]
-    pub(super) scaling_limited: bool,
+    pub(crate) scaling_limited: bool,
     /// When the controller last changed the count.
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
-    pub(super) last_scale_time: Option<Timestamp>,
+    pub(crate) last_scale_time: Option<Timestamp>,
     /// The policy's type, or `Chain:ID:TYPE`.
-    pub(super) last_applied_policy: Option<String>,
+    pub(crate) last_applied_policy: Option<String>,
+    /// The primary of the target's Canary, whose allocated pods are kept too.
+    pub(crate) primary: Option<String>,
+    /// With `rolloutsMayEndAllocated`, the revisions whose allocated pods may be deleted.
+    pub(crate) outdated_revisions: Option<Vec<String>>,
     /// The Canary's `lastPromotedSpec` when the primary's HPA was last brought up to date.
-    pub(super) last_promoted_spec: Option<String>,
+    pub(crate) last_promoted_spec: Option<String>,
     /// The node groups that the target's replicas are planned on.
-    pub(super) node_groups: Option<Vec<String>>,
+    pub(crate) node_groups: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Condition {
+pub(crate) struct Condition {
     #[serde(rename = "type")]
-    pub(super) kind: String,
-    pub(super) status: Truth,
-    pub(super) reason: String,
-    pub(super) message: String,
+    pub(crate) kind: String,
+    pub(crate) status: Truth,
+    pub(crate) reason: String,
+    pub(crate) message: String,
     #[schemars(with = "String", extend("format" = "date-time"))]
-    pub(super) last_transition_time: Timestamp,
+    pub(crate) last_transition_time: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(super) enum Truth {
+pub(crate) enum Truth {
     True,
     False,
     Unknown,
 }
 
-pub(super) const READY: &str = "Ready";
-pub(super) const ACTIVE: &str = "Active";
-pub(super) const SCALE_DOWN_SAFE: &str = "ScaleDownSafe";
+pub(crate) const READY: &str = "Ready";
+pub(crate) const ACTIVE: &str = "Active";
+pub(crate) const SCALE_DOWN_SAFE: &str = "ScaleDownSafe";
 
 /// The time as Kubernetes stores it.
-pub(super) fn this_second() -> Timestamp {
+pub(crate) fn this_second() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
 impl Status {
-    pub(super) fn condition(&self, kind: &str) -> Option<&Condition> {
+    pub(crate) fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    pub(crate) fn remove(&mut self, kind: &str) {
+        self.conditions.retain(|condition| condition.kind != kind);
+    }
+
     /// Sets a condition, and gives the time since which it has had that status.
-    pub(super) fn set(
+    pub(crate) fn set(
         &mut self,
         kind: &str,
         status: Truth,
@@ -227,6 +245,6 @@ impl Status {
 }
 
 /// As much of a message as an Event may hold.
-pub(super) fn clipped(message: &str) -> &str {
+pub(crate) fn clipped(message: &str) -> &str {
     message.get(..message.floor_char_boundary(1024)).unwrap_or_default()
 }

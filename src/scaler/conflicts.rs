@@ -1,14 +1,13 @@
-//! The other controllers that have a say in a target's replicas.
+//! The other autoscalers that have a say in a target's replicas.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::resource::KIND;
-pub(super) use crate::fleets::agones::is_fleet;
-use crate::fleets::agones::{Fleet, FleetAutoscaler};
+use crate::fleets::agones::{Fleet, FleetAutoscaler, is_fleet};
 use crate::fleets::flagger::Canary;
 use crate::fleets::fleet_scaler::FleetScaler;
+use crate::fleets::fleet_scaler::resource::KIND;
 use crate::fleets::hpa::Hpa;
 use crate::fleets::keda::ScaledObject;
 use crate::kubernetes::Objects;
@@ -22,7 +21,7 @@ pub(super) struct Claim<'a> {
     pub(super) holds: bool,
     pub(super) created: Timestamp,
     pub(super) target: &'a Target,
-    /// The HPA that it keeps for the target, which is no rival even if it has lost its owner.
+    /// The HPA that it keeps for the target, which is no conflict even if it has lost its owner.
     pub(super) hpa: Option<&'a str>,
 }
 
