@@ -29,8 +29,7 @@ pub(crate) async fn release(
 ) -> Vec<(String, Result<String, String>)> {
     let client = Client::new(kube, permit.clone());
     let scalers = match found(client.api(&fleet_scalers(), "").list("", Some).await) {
-        Ok(None) => return Vec::new(),
-        Ok(Some(scalers)) => scalers,
+        Ok(scalers) => scalers.unwrap_or_default(),
         Err(error) => return vec![("FleetScalers".to_owned(), Err(error.message))],
     };
     let mut results = Vec::new();

@@ -1,4 +1,4 @@
-//! The lifecycle, the HPA, idling, and a Canary's primary twin.
+//! The lifecycle, the HPA, idling, and the HPA of a Canary's primary.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ const HITS: &str =
     "/apis/custom.metrics.k8s.io/v1beta2/namespaces/default/deployments.apps/worker/hits";
 
 #[tokio::test]
-async fn an_hpa_is_owned_idled_and_twinned() {
+async fn an_hpa_is_owned_idled_and_copied_for_a_primary() {
     let mut stage = Stage::start(&[Crds::Flagger]).await;
-    tokio::join!(the_lifecycle(&stage), refusals(&stage), idling(&stage), a_twin(&stage));
+    tokio::join!(the_lifecycle(&stage), refusals(&stage), idling(&stage), a_canary(&stage));
 
     // Neither further syncs nor a restart change anything.
     let versions = eventually("the last writes", async || {
@@ -205,8 +205,8 @@ async fn idling(stage: &Stage) {
     stage.reaches("FleetScaler", "worker", "/status/allocatedReplicas", 4).await;
 }
 
-async fn a_twin(stage: &Stage) {
-    const TWIN: &str = "fleetnode-shop-primary";
+async fn a_canary(stage: &Stage) {
+    const PRIMARY: &str = "fleetnode-shop-primary";
     stage.apply(&deployment("shop", 0, "10m")).await;
     stage.apply(&deployment("shop-primary", 3, "10m")).await;
     let spec = json!({
@@ -236,7 +236,7 @@ async fn a_twin(stage: &Stage) {
         .patch("FleetScaler", "shop", json!({"metadata": {"labels": labels}, "spec": spec}))
         .await;
     stage.shows("shop", "Ready=True", "").await;
-    let (uid, made) = (&stored["metadata"]["uid"], stage.get(HPA, TWIN).await);
+    let (uid, made) = (&stored["metadata"]["uid"], stage.get(HPA, PRIMARY).await);
     let primary = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "shop-primary"});
     assert_eq!(
         made["spec"],
@@ -252,7 +252,7 @@ async fn a_twin(stage: &Stage) {
         0,
         "that count is Flagger's"
     );
-    stage.reaches("PodDisruptionBudget", TWIN, "/spec/maxUnavailable", 0).await;
+    stage.reaches("PodDisruptionBudget", PRIMARY, "/spec/maxUnavailable", 0).await;
 
     let metadata =
         json!({"labels": {"team/name": "b", "team/old": null}, "annotations": {"team/note": "n"}});
@@ -261,11 +261,11 @@ async fn a_twin(stage: &Stage) {
     stage.patch("FleetScaler", "shop", json!({"metadata": metadata, "spec": {"hpa": hpa}})).await;
     stage.patch_status("Canary", "shop", json!({"phase": "Progressing"})).await;
     stage.reaches(HPA, "fleetnode-shop", "/spec/metrics", cpu(40)).await;
-    stays("the twin before promotion", made, QUIET, async || stage.get(HPA, TWIN).await).await;
+    stays("the HPA before promotion", made, QUIET, async || stage.get(HPA, PRIMARY).await).await;
 
     stage.patch_status("Canary", "shop", json!({"phase": "Promoting"})).await;
-    stage.reaches(HPA, TWIN, "/spec/metrics", cpu(40)).await;
-    let promoted = stage.get(HPA, TWIN).await;
+    stage.reaches(HPA, PRIMARY, "/spec/metrics", cpu(40)).await;
+    let promoted = stage.get(HPA, PRIMARY).await;
     assert_eq!(
         promoted["spec"]["behavior"],
         stage.get(HPA, "fleetnode-shop").await["spec"]["behavior"]
@@ -280,16 +280,16 @@ async fn a_twin(stage: &Stage) {
         .patch_status("Canary", "shop", json!({"phase": "Succeeded", "lastPromotedSpec": "two"}))
         .await;
     stage.reaches("FleetScaler", "shop", "/status/lastPromotedSpec", "two").await;
-    stage.delete(HPA, TWIN).await;
-    stage.reaches(HPA, TWIN, "/spec", promoted["spec"].clone()).await;
+    stage.delete(HPA, PRIMARY).await;
+    stage.reaches(HPA, PRIMARY, "/spec", promoted["spec"].clone()).await;
 
-    // Between promotions too, the twin's bounds follow the primary's allocated pods.
+    // Between promotions too, the bounds follow the primary's allocated pods.
     let serving = ["shop-a", "shop-b", "shop-c"].map(str::to_owned);
     for pod in &serving {
         stage.apply(&busy_pod("shop-primary", pod, "node")).await;
     }
-    stage.reaches(HPA, TWIN, "/spec/minReplicas", 3).await;
+    stage.reaches(HPA, PRIMARY, "/spec/minReplicas", 3).await;
     stage.label(&serving, "busy", "false").await;
-    stage.reaches(HPA, TWIN, "/spec", promoted["spec"].clone()).await;
-    stage.reaches(HPA, TWIN, "/metadata/annotations", json!({"team/note": "n"})).await;
+    stage.reaches(HPA, PRIMARY, "/spec", promoted["spec"].clone()).await;
+    stage.reaches(HPA, PRIMARY, "/metadata/annotations", json!({"team/note": "n"})).await;
 }
