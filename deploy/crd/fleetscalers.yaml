@@ -68,7 +68,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: What to scale, and how. Set exactly one of `policy` and `hpa`.
+            description: What to scale, and how. Set one of `policy` and `hpa`; or neither, to decide no count and only keep the pods of `allocatedSelector`.
             properties:
               allocatedSelector:
                 description: Which of the target's pods are allocated. An Agones Fleet needs none.
@@ -1538,8 +1538,8 @@ spec:
             - scaleTargetRef
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of policy and hpa
-              rule: has(self.policy) != has(self.hpa)
+            - message: set exactly one of policy and hpa, or only allocatedSelector
+              rule: "has(self.policy) ? !has(self.hpa) : has(self.hpa) || has(self.allocatedSelector)"
             - fieldPath: .primaryReplicas.minReplicas
               message: must not be above maxReplicas
               rule: "!has(self.hpa) || !has(self.primaryReplicas) || (has(self.primaryReplicas.minReplicas) ? self.primaryReplicas.minReplicas : self.hpa.minReplicas) <= (has(self.primaryReplicas.maxReplicas) ? self.primaryReplicas.maxReplicas : self.hpa.maxReplicas)"

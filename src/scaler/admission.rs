@@ -92,7 +92,9 @@ fn judge(request: &Request, new: &Value, watches: &Watches) -> Result<(), Invali
     {
         rules.check_not_over(Timestamp::now()).map_err(|invalid| invalid.under("spec.policy"))?;
     }
-    if new["scaleTargetRef"] == old["scaleTargetRef"] {
+    let decides_count = checked.spec.decides_count();
+    let starts_to_decide = decides_count && old["policy"].is_null() && old["hpa"].is_null();
+    if new["scaleTargetRef"] == old["scaleTargetRef"] && !starts_to_decide {
         return Ok(());
     }
     let hpa = format!("fleetnode-{name}");
@@ -103,6 +105,7 @@ fn judge(request: &Request, new: &Value, watches: &Watches) -> Result<(), Invali
         created: Timestamp::MAX,
         target: &checked.target,
         hpa: matches!(checked.mode, Mode::Hpa(_)).then_some(&hpa),
+        decides_count,
     };
     claim
         .refusal(&watches.read())

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 use super::remote;
-use crate::fleets::fleet_scaler::resource::{HpaSpec, LONGEST_NAME, Overflow, Spec};
+use crate::fleets::fleet_scaler::resource::{HpaSpec, LONGEST_NAME, ONE_MODE, Overflow, Spec};
 use crate::kubernetes::Selector;
 use crate::kubernetes::slim::Target;
 
@@ -23,6 +23,8 @@ pub(super) struct Checked {
 pub(super) enum Mode {
     Policy(Rules),
     Hpa(HpaSpec),
+    /// The count is left to the user's own autoscaler.
+    KeepAllocated,
 }
 
 /// `allocatedSelector`, for the watched pods and for those read from the API server.
@@ -54,7 +56,8 @@ pub(super) fn check(name: &str, spec: &Value) -> Result<Checked, Invalid> {
             Mode::Policy(rules.map_err(|invalid| invalid.under("spec.policy"))?)
         }
         (None, Some(hpa)) => bounds(&spec, hpa).map(|()| Mode::Hpa(hpa.clone()))?,
-        _ => return Err(Invalid::new("spec", "set exactly one of policy and hpa")),
+        (None, None) if spec.allocated_selector.is_some() => Mode::KeepAllocated,
+        _ => return Err(Invalid::new("spec", ONE_MODE)),
     };
     if matches!(&*spec.scale_target_ref.name, "" | "." | "..") {
         return Err(Invalid::new("spec.scaleTargetRef.name", "is not a name"));

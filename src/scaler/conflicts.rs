@@ -23,6 +23,8 @@ pub(super) struct Claim<'a> {
     pub(super) target: &'a Target,
     /// The HPA that it keeps for the target, which is no conflict even if it has lost its owner.
     pub(super) hpa: Option<&'a str>,
+    /// One that decides no count conflicts only with another FleetScaler.
+    pub(super) decides_count: bool,
 }
 
 impl Claim<'_> {
@@ -54,6 +56,7 @@ impl Claim<'_> {
             .chain(keda.map(|other| (1, "ScaledObject", &*other.meta.name)))
             .chain(agones.map(|other| (1, "FleetAutoscaler", &*other.meta.name)))
             .chain(hpas.map(|other| (2, "HorizontalPodAutoscaler", &*other.meta.name)))
+            .filter(|(_, kind, _)| self.decides_count || *kind == KIND)
             .min()?;
         Some(format!(
             "{} {} is already scaled by {kind} {name}; delete one of the two",

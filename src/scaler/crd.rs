@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use crate::fleets::fleet_scaler::resource::{
-    API_VERSION, CRD_NAME, KIND, LONGEST_NAME, Spec, Status,
+    API_VERSION, CRD_NAME, KIND, LONGEST_NAME, ONE_MODE, Spec, Status,
 };
 
 /// Where a policy stands. A CRD's schema cannot refer to itself, so each place gets its own.
@@ -91,7 +91,7 @@ fn additions(name: &str) -> Value {
         "Spec" => json!({
             "properties": {"sync": {"default": {"type": "FixedInterval"}}},
             "x-kubernetes-validations": [
-                rule("has(self.policy) != has(self.hpa)", "", "set exactly one of policy and hpa"),
+                rule("has(self.policy) ? !has(self.hpa) : has(self.hpa) || has(self.allocatedSelector)", "", ONE_MODE),
                 rule(
                     format!("!has(self.hpa) || !has(self.primaryReplicas) || {} <= {}", primary("minReplicas"), primary("maxReplicas")),
                     "primaryReplicas.minReplicas",

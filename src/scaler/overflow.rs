@@ -123,9 +123,10 @@ impl<'a> Workload<'a> {
             found(api.patch(name, &patch).await)?;
         }
         let (count, allocated, names) = (names.len(), self.allocated, names.join(", "));
-        let note = format!(
-            "Marked {count} of {allocated} allocated {noun} as outdated or in excess of {wanted}: {names}"
-        );
+        let or =
+            if wanted < u32::MAX { format!(" or in excess of {wanted}") } else { String::new() };
+        let note =
+            format!("Marked {count} of {allocated} allocated {noun} as outdated{or}: {names}");
         record.publish(client, EventType::Normal, "AllocationOverflow", &note).await;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use fleetnode_core::policy::Rules;
 use serde_json::Value;
 
-use super::resource::{HpaSpec, READY};
+use super::resource::{HpaSpec, ONE_MODE, READY};
 use crate::fleets::draft::PrimaryBounds;
 use crate::fleets::policy::rules;
 use crate::kubernetes::json::{Compiled, parse, parse_part};
@@ -37,7 +37,7 @@ impl Slim for FleetScaler {
         let block = |name: &str| Some(&spec[name]).filter(|block| !block.is_null());
         let (policy, hpa, allocated) = (block("policy"), block("hpa"), block("allocatedSelector"));
         if policy.is_some() == hpa.is_some() && (policy.is_some() || allocated.is_none()) {
-            faults.push("spec: set exactly one of policy and hpa".to_owned());
+            faults.push(format!("spec: {ONE_MODE}"));
         }
         let conditions: Vec<Condition> = parse_part("", &status["conditions"]).unwrap_or_default();
         let settings = metadata.settings(faults);

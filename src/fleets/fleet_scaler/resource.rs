@@ -19,9 +19,13 @@ pub(crate) const CRD_NAME: &str = "fleetscalers.fleetnode.dev";
 /// Leaves room for `fleetnode-` and `-primary` in the names of the objects that it owns.
 pub(crate) const LONGEST_NAME: usize = 235;
 
+/// The rule for the three fields that say what a FleetScaler does.
+pub(crate) const ONE_MODE: &str = "set exactly one of policy and hpa, or only allocatedSelector";
+
 pub(crate) type TextMap = BTreeMap<String, String>;
 
-/// What to scale, and how. Set exactly one of `policy` and `hpa`.
+/// What to scale, and how. Set one of `policy` and `hpa`; or neither, to decide no count and only
+/// keep the pods of `allocatedSelector`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Spec {
@@ -135,6 +139,10 @@ pub(crate) struct PrimaryReplicas {
 }
 
 impl Spec {
+    pub(crate) fn decides_count(&self) -> bool {
+        self.policy.is_some() || self.hpa.is_some()
+    }
+
     /// The least and the most replicas of a Canary's primary.
     pub(crate) fn primary_bounds(&self, hpa: &HpaSpec) -> (u32, u32) {
         let own = self.primary_replicas.unwrap_or_default();

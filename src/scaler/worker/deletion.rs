@@ -21,7 +21,7 @@ impl Worker {
             return Ok(());
         }
         let (kind, note) = match self.give_back(context, record).await {
-            Ok(None) => (EventType::Normal, "The target is no longer scaled".to_owned()),
+            Ok(None) => (EventType::Normal, "The target is no longer looked after".to_owned()),
             Ok(Some(why)) => (
                 EventType::Warning,
                 format!("The target stays above its original count, since {why}"),
@@ -48,8 +48,10 @@ impl Worker {
         let spec = check::read(&record.spec).map_err(invalid)?;
         let target = spec.scale_target_ref.target();
         let recorded = record.status.scale_target == Some(target.qualified());
-        let original =
-            record.status.original_replicas.filter(|_| recorded && spec.restore_original_replicas);
+        let original = record
+            .status
+            .original_replicas
+            .filter(|_| recorded && spec.restore_original_replicas && spec.decides_count());
         let Some(original) = original else { return Ok(None) };
         conflict(context, record, &target, None).map_or(Ok(()), Err)?;
         let allocated = check::allocated(&spec).map_err(invalid)?;

@@ -13,6 +13,7 @@ use kube::api::DynamicObject;
 use kube::runtime::events::EventType;
 use tokio::time::Instant;
 
+use super::activation::Activity;
 use super::check::{self, Checked, Mode};
 use super::conflicts::{self, Claim};
 use super::controller::Context;
@@ -263,6 +264,12 @@ impl Worker {
                     .await?;
                 (spec.max_replicas, applied.held)
             }
+            Mode::KeepAllocated => {
+                Activity::of_allocations(&workload).report(&mut record.status);
+                (record.status.last_applied_policy, record.status.scaling_limited) = (None, false);
+                // The other autoscaler's count swings, and marks stay, so only outdated pods get them.
+                (u32::MAX, None)
+            }
         };
         workload.report_safety(&mut record.status, admission, held);
         record.status.desired_replicas = Some(workload.replicas);
@@ -319,8 +326,9 @@ fn conflict(
     let created = created.and_then(|at| Timestamp::from_second(at).ok()).unwrap_or_default();
     let holds = record.stored.scale_target == Some(target.qualified());
     let Identity { namespace, name, .. } = &record.id;
-    let refusal =
-        Claim { namespace, name, holds, created, target, hpa }.refusal(&context.watches.read());
+    let decides_count = !(record.spec["policy"].is_null() && record.spec["hpa"].is_null());
+    let refusal = Claim { namespace, name, holds, created, target, hpa, decides_count }
+        .refusal(&context.watches.read());
     refusal.map(|refusal| Reason::TargetAlreadyOwned.because(refusal))
 }
 

@@ -77,7 +77,7 @@ async fn the_crd_alone_defaults_and_validates() {
     let counter = json!({"key": "rooms", "bufferSize": 5, "minCapacity": 20, "maxCapacity": 10});
     let chain = |entries| json!({"policy": {"type": "Chain", "chain": entries}});
     for (spec, words) in [
-        (json!({}), "exactly one of policy and hpa"),
+        (json!({"allocatedSelector": null}), "exactly one of policy and hpa"),
         (
             json!({"policy": buffer(1, 0, 9), "hpa": {"maxReplicas": 3}}),
             "exactly one of policy and hpa",
@@ -185,6 +185,9 @@ async fn the_webhook_checks_what_cel_cannot() {
         let refusal = eventually(owner, async || admit(&stage, &second).await.err()).await;
         assert!(refusal.contains("spec.scaleTargetRef") && refusal.contains(owner), "{refusal}");
     }
+
+    let beside = scaler("web", json!({"scaleTargetRef": fleet_target()}));
+    admit(&stage, &beside).await.expect("one that decides no count is no second owner");
 
     // The webhook must not keep an invalid object from losing its finalizer.
     stage.delete("FleetScaler", "early").await;

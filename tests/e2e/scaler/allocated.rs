@@ -134,12 +134,13 @@ fn hasty(name: &str) -> Value {
 
 #[tokio::test]
 async fn an_allocated_pod_outlives_scale_downs_and_rollouts() {
-    let mut stage = Stage::start(&[Crds::ArgoRollouts]).await;
+    let mut stage = Stage::start(&[Crds::ArgoRollouts, Crds::Keda]).await;
     stage.kube.start_controllers(
         "deployment,replicaset,statefulset,garbagecollector,horizontalpodautoscaling --use-service-account-credentials",
     );
     tokio::join!(
         a_scale_down(&stage),
+        beside_the_users_autoscaler(&stage),
         a_rollout(&stage),
         a_rollout_that_may_end_them(&stage),
         a_stateful_set(&stage),
@@ -178,6 +179,39 @@ async fn a_scale_down(stage: &Stage) {
     stage.delete("Pod", &busy[0]).await;
     stage.delete("Deployment", "scaled").await;
     stage.pods("scaled", 0).await;
+}
+
+async fn beside_the_users_autoscaler(stage: &Stage) {
+    stage.apply(&hasty("beside")).await;
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "beside"});
+    let bounds = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 6});
+    stage.apply(&object("autoscaling/v2", HPA, "keda-hpa-beside", bounds)).await;
+    let triggers = json!([{"type": "rabbitmq", "metadata": {"queueName": "jobs"}}]);
+    let keda = json!({"scaleTargetRef": target, "triggers": triggers});
+    stage.apply(&object("keda.sh/v1alpha1", "ScaledObject", "beside", keda)).await;
+    let marks = json!({"labels": {"drain": "beside"}});
+    let spec = json!({"hpa": null, "allocationOverflow": marks, "restoreOriginalReplicas": true});
+    let busy = allocate(stage, "beside", spec).await;
+    stage.shows("beside", "Ready=True", "").await;
+    assert_eq!(stage.get(HPA, "fleetnode-beside").await, Value::Null);
+
+    // The real HPA controller goes below the allocated pods, and fleetnode does not fight it.
+    stage.patch(HPA, "keda-hpa-beside", json!({"spec": {"maxReplicas": 1}})).await;
+    stage.scales_to("Deployment", "beside", 1).await;
+    assert_eq!(stage.pods("beside", 3).await, busy);
+    stay(stage, "beside", &busy).await;
+    let marked = async || stage.labelled("Pod", "drain", "beside").await;
+    assert_eq!(marked().await, [] as [String; 0]);
+
+    stage.patch("Deployment", "beside", new_template()).await;
+    eventually_eq("the outdated pods", busy.clone(), marked).await;
+    stay(stage, "beside", &busy).await;
+    stage.label(&busy, "busy", "false").await;
+    assert!(!busy.contains(&stage.pods("beside", 1).await[0]));
+
+    stage.delete("FleetScaler", "beside").await;
+    stage.goes("FleetScaler", "beside").await;
+    assert_eq!(stage.get("Deployment", "beside").await["spec"]["replicas"], 1);
 }
 
 async fn a_rollout(stage: &Stage) {
