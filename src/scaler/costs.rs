@@ -170,7 +170,7 @@ mod tests {
                 let change = cost_change(&pod(&annotations), due).unwrap();
                 json_patch::merge(&mut annotations, &change);
                 assert_eq!(cost_change(&pod(&annotations), due), None);
-                assert!(due.is_none_or(|due| annotations[COST] == due.to_string()));
+                assert!(due.is_none_or(|due| annotations[COST] == *due.to_string()));
             }
             assert_eq!(annotations, own);
         }

@@ -214,7 +214,8 @@ mod runtime {
     }
 }
 
-#[cfg(all(test, feature = "wasm"))]
+#[cfg(test)]
+#[cfg(feature = "wasm")]
 mod tests {
     use serde_json::json;
 
