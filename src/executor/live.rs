@@ -134,7 +134,7 @@ impl RecordStore for Store {
     }
 
     async fn save(&self, permit: &Permit, document: Vec<u8>) -> Result<(), ApiError> {
-        Store::replace(self, permit, TOPIC, document).await
+        Store::save(self, permit, TOPIC, document).await
     }
 
     async fn installation(&self) -> Result<u32, ApiError> {

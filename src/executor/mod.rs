@@ -155,14 +155,6 @@ impl Executor {
         }
     }
 
-    pub(crate) async fn take_over(&self) {
-        self.keep_records().await;
-    }
-
-    pub(crate) fn writes(&self) -> bool {
-        self.gate().permit().is_ok()
-    }
-
     /// The groups that [`reconcile`](Self::reconcile) has work for: the planned and the recorded.
     pub(crate) fn concerns(&self, outlook: &Outlook) -> Vec<GroupName> {
         let mut names: Vec<_> =

@@ -112,19 +112,8 @@ impl Store {
         Ok(self.get(topic).await?.as_ref().map(|map| document_of(map).to_vec()))
     }
 
-    pub(crate) async fn save(&self, topic: &str, document: Vec<u8>) -> Result<(), ApiError> {
-        self.replace(
-            &fleetnode_core::gate::Gate::sole_writer()
-                .permit()
-                .map_err(|closed| ApiError { message: closed.to_string(), transient: true })?,
-            topic,
-            document,
-        )
-        .await
-    }
-
     /// Replaces the document, unless a later fleetnode wrote it in a later version.
-    pub(crate) async fn replace(
+    pub(crate) async fn save(
         &self,
         permit: &Permit,
         topic: &str,

@@ -11,6 +11,7 @@ use flate2::write::GzEncoder;
 use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
 use fleetnode_core::cycle::State;
+use fleetnode_core::gate::Permit;
 use fleetnode_core::planner::{Plan, Settings};
 use jiff::Timestamp;
 
@@ -75,8 +76,8 @@ pub(super) async fn adopt_boot_times(store: &Store, planning: &mut Planning) {
     }
 }
 
-pub(super) async fn save(store: Store, packed: Vec<u8>) -> Option<Vec<u8>> {
-    let saved = store.save(TOPIC, packed.clone()).await;
+pub(super) async fn save(permit: &Permit, store: Store, packed: Vec<u8>) -> Option<Vec<u8>> {
+    let saved = store.save(permit, TOPIC, packed.clone()).await;
     saved
         .inspect_err(|error| tracing::warn!("{error}; a restart would lose what was learned"))
         .ok()?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fleetnode_core::gate::{Permit, Term};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -39,7 +40,7 @@ impl Service {
         let (mut terms, mut term) = (self.leadership.terms(), self.leadership.term());
         let start = async {
             let restore = saved::restore(&self.store, &mut planning);
-            tokio::join!(self.watches.loaded(), restore, self.engine.executor.take_over())
+            tokio::join!(self.watches.loaded(), restore, self.engine.executor.keep_records())
         };
         let mut restored = match stop.run_until_cancelled(start).await {
             Some((loaded, restored, ())) if !stop.is_cancelled() => loaded.map(|()| restored)?,
@@ -57,7 +58,7 @@ impl Service {
             if std::mem::replace(&mut term, current) != current {
                 planning.unsettle();
                 let adopt = saved::adopt_boot_times(&self.store, &mut planning);
-                tokio::join!(self.engine.executor.take_over(), adopt);
+                tokio::join!(self.engine.executor.keep_records(), adopt);
             }
             changes.mark_unchanged();
             let (cloud, started) = (self.engine.cloud().clone(), Instant::now());
@@ -75,7 +76,7 @@ impl Service {
                     Ok(()) = terms.changed() => {}
                     () = tokio::time::sleep_until(saving.due) => {
                         restored = restored || saved::restore(&self.store, &mut planning).await;
-                        saving.start(&planning, restored && self.engine.executor.writes()).await;
+                        saving.start(&planning, self.permit(term).filter(|_| restored)).await;
                         // Storing is no reason to plan again.
                         continue;
                     }
@@ -83,9 +84,14 @@ impl Service {
                 break;
             }
         }
-        saving.start(&planning, restored && self.engine.executor.writes()).await;
+        saving.start(&planning, self.permit(term).filter(|_| restored)).await;
         tokio::join!(dispatch.finish(), saving.finish());
         Ok(())
+    }
+
+    /// A permit, unless a term has begun that the loop has not caught up with.
+    fn permit(&self, term: Option<Term>) -> Option<Permit> {
+        self.engine.gate().permit().ok().filter(|permit| Some(permit.term()) == term)
     }
 
     fn plan(&self, planning: &mut Planning, freeze: &mut Freeze) -> Outlook {
@@ -148,14 +154,20 @@ impl Saving {
         Self { store, due: Instant::now() + SAVE_EVERY, task: None }
     }
 
-    async fn start(&mut self, planning: &Planning, allowed: bool) {
+    async fn start(&mut self, planning: &Planning, permit: Option<Permit>) {
         self.due = Instant::now() + SAVE_EVERY;
         let stored = self.finish().await;
-        let Some(Ok(packed)) = allowed.then(|| saved::encode(planning)) else { return };
+        let Some((permit, Ok(packed))) = permit.map(|it| (it, saved::encode(planning))) else {
+            return;
+        };
         self.due += SAVE_EVERY * (packed.len() / SAVE_BYTES) as u32;
         let store = self.store.clone();
         self.task = Some(tokio::spawn(async move {
-            if stored.as_ref() == Some(&packed) { stored } else { saved::save(store, packed).await }
+            if stored.as_ref() == Some(&packed) {
+                stored
+            } else {
+                saved::save(&permit, store, packed).await
+            }
         }));
     }
 
