@@ -4,11 +4,13 @@
 //! the new floor alone. Wherever the process dies, the tags name `MinSize`, so it is never taken
 //! for the operator's. Once it is done, any other value is theirs, the old floor too.
 
+use std::sync::Arc;
+
 use fleetnode_core::cloud::Group;
 use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
 use fleetnode_core::planner::GroupPlan;
 
-use super::records::STALE_READS;
+use super::records::{Record, STALE_READS};
 use super::writer::GroupWriter;
 use super::{ActionKind, Refusal};
 
@@ -80,7 +82,7 @@ impl GroupWriter<'_> {
         let install = self.executor.records.read(|records| records.install);
         let (marks, record) = (Marks { operator, old: current, new, install }, self.record());
         let copy = record.copy_for(group);
-        let in_step = match self.cloud().group(self.name).and_then(|it| Marks::read(&it.tags)) {
+        let in_step = match Marks::read(&self.listed()?.tags) {
             Some(tags) => tags == marks && copy == Some(marks) && record.group_id == group.id,
             None => copy.is_none() && operator == current,
         };
@@ -101,7 +103,7 @@ impl GroupWriter<'_> {
             (record.min_size, record.group_id) = (Some((marks, now)), group.id.clone());
         });
         self.executor.records.save(&self.permit).await?;
-        let deleted = self.cloud().group(self.name).is_some_and(|it| !is_tagged(&it));
+        let deleted = !is_tagged(&*self.listed()?);
         self.send(self.cloud().set_tags(self.name, &marks.tags())).await?;
         let Marks { operator, old, new, .. } = marks;
         if old == new && (deleted || last.is_none_or(|last| last.operator != operator)) {
@@ -139,38 +141,47 @@ impl GroupWriter<'_> {
 
     /// Takes down a floor that was written while the mode was `alongside`.
     pub(super) async fn remove_floor(&mut self) -> Result<(), Refusal> {
-        if self.may_lower && self.has_floor(&*self.cached()?) {
-            let group = self.read().await?;
-            self.restore_min_size(&group).await?;
+        if self.may_lower && self.min_to_restore(&self.listed()?).is_some() {
+            self.read().await?;
+            self.restore_min_size(&self.listed()?).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn restore_min_size(&mut self, group: &Group) -> Result<(), Refusal> {
-        let record = self.record();
-        if !self.has_floor(group) {
-            self.change_record(|record| record.forget_min_size());
-            return Ok(());
-        }
-        // A floor that landed after the tags were gone would pass for the operator's min.
-        if group.unconfirmed
-            || !record.unanswered_min_size.is_empty()
-            || !self.waited(record.min_size.map(|(_, at)| at), STALE_READS)
-        {
-            return Ok(());
-        }
+    /// Gives the operator's min back to a group as the cloud lists it.
+    pub(super) async fn restore_min_size(&mut self, listed: &Arc<Group>) -> Result<(), Refusal> {
+        let Some(min) = self.min_to_restore(listed) else { return Ok(()) };
         // The tags go last: until MinSize is back, they are what tells it from the operator's.
-        let min = group.operator_min();
         self.send(self.cloud().set_min_size(self.name, min)).await?;
         self.send(self.cloud().delete_tags(self.name, &TAGS)).await?;
-        self.save_record(|record| record.forget_min_size()).await?;
+        self.save_record(|record| match &mut record.min_size {
+            // A floor that lands late must not pass for the operator's min.
+            Some((copy, _)) if !record.unanswered_min_size.is_empty() => {
+                *copy = Marks { operator: min, old: min, new: min, ..*copy };
+            }
+            _ => record.forget_min_size(),
+        })
+        .await?;
         let message = format!("gave {} its own MinSize of {min} back", self.name);
         self.report(ActionKind::Released, message, None);
         Ok(())
     }
 
-    fn has_floor(&self, group: &Group) -> bool {
-        is_tagged(group) && !self.has_foreign_tags(group)
+    /// The operator's min, if fleetnode's floor or tags are on the group and may come off now.
+    /// Where neither is, the copy is dropped.
+    fn min_to_restore(&mut self, listed: &Arc<Group>) -> Option<u32> {
+        let record = self.record();
+        if listed.unconfirmed || !self.waited(record.min_size.map(|(_, at)| at), STALE_READS) {
+            return None;
+        }
+        let min = self.executor.records.read(|it| it.restore_tags(listed.clone())).operator_min();
+        if (is_tagged(listed) || min != listed.cloud.min) && !self.has_foreign_tags(listed) {
+            return Some(min);
+        }
+        if record.min_size.is_some() && record.unanswered_min_size.is_empty() {
+            self.change_record(Record::forget_min_size);
+        }
+        None
     }
 
     fn has_foreign_tags(&self, group: &Group) -> bool {

@@ -10,7 +10,7 @@ use super::writer::GroupWriter;
 use super::{Outlook, Refusal};
 
 /// How often to look again at what could not be undone, such as an instance on standby.
-const RECHECK_EVERY: Duration = Duration::from_secs(30);
+const RECHECK_EVERY: Duration = Duration::from_secs(10);
 
 impl GroupWriter<'_> {
     pub(super) async fn release_unregistered(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
@@ -43,7 +43,6 @@ impl GroupWriter<'_> {
         if self.cloud().group(self.name).is_some_and(|group| group.refused.is_none()) {
             return Ok(());
         }
-        let group = self.executor.records.read(|records| records.restore_tags(group));
         self.restore_min_size(&group).await?;
         self.lift_taints(&group, outlook, &[]).await?;
         self.forget_departed(&group);

@@ -124,9 +124,13 @@ impl<'a> GroupWriter<'a> {
     }
 
     /// The group as last read, with every write since.
+    pub(super) fn listed(&self) -> Result<Arc<Group>, Refusal> {
+        self.cloud().group(self.name).ok_or_else(|| Refusal::UnknownGroup(self.name.clone()))
+    }
+
+    /// The same, with its tags restored from the records.
     pub(super) fn cached(&self) -> Result<Arc<Group>, Refusal> {
-        let group = self.cloud().group(self.name);
-        let group = group.ok_or_else(|| Refusal::UnknownGroup(self.name.clone()))?;
+        let group = self.listed()?;
         Ok(self.executor.records.read(|records| records.restore_tags(group)))
     }
 
