@@ -104,7 +104,7 @@ impl GroupWriter<'_> {
         });
         self.executor.records.save(&self.permit).await?;
         let deleted = !is_tagged(&*self.listed()?);
-        self.send(self.cloud().set_tags(self.name, &marks.tags())).await?;
+        self.send(self.cloud().set_tags(&self.permit, self.name, &marks.tags())).await?;
         let Marks { operator, old, new, .. } = marks;
         if old == new && (deleted || last.is_none_or(|last| last.operator != operator)) {
             let message =
@@ -125,7 +125,7 @@ impl GroupWriter<'_> {
         self.change_record(|record| record.unanswered_min_size.extend([(new, now)]));
         let result = match desired {
             Some(size) => self.set_desired(size, Some(new)).await,
-            None => self.send(self.cloud().set_min_size(self.name, new)).await,
+            None => self.send(self.cloud().set_min_size(&self.permit, self.name, new)).await,
         };
         if !earlier && !result.as_ref().is_err_and(Refusal::is_unanswered) {
             self.change_record(|record| record.unanswered_min_size.retain(|sent, _| *sent != new));
@@ -152,8 +152,8 @@ impl GroupWriter<'_> {
     pub(super) async fn restore_min_size(&mut self, listed: &Arc<Group>) -> Result<(), Refusal> {
         let Some(min) = self.min_to_restore(listed) else { return Ok(()) };
         // The tags go last: until MinSize is back, they are what tells it from the operator's.
-        self.send(self.cloud().set_min_size(self.name, min)).await?;
-        self.send(self.cloud().delete_tags(self.name, &TAGS)).await?;
+        self.send(self.cloud().set_min_size(&self.permit, self.name, min)).await?;
+        self.send(self.cloud().delete_tags(&self.permit, self.name, &TAGS)).await?;
         self.save_record(|record| match &mut record.min_size {
             // A floor that lands late must not pass for the operator's min.
             Some((copy, _)) if !record.unanswered_min_size.is_empty() => {

@@ -113,7 +113,8 @@ impl GroupWriter<'_> {
         }
         let before = self.record().protected;
         self.save_record(|record| record.protected.extend(ids.iter().cloned())).await?;
-        let result = self.send(self.cloud().set_protection(self.name, ids, true)).await;
+        let result =
+            self.send(self.cloud().set_protection(&self.permit, self.name, ids, true)).await;
         match &result {
             Ok(()) => {
                 let message = format!("protected {} from scale-in: {why}", listed(ids));
@@ -135,7 +136,7 @@ impl GroupWriter<'_> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.send(self.cloud().set_protection(self.name, ids, false)).await?;
+        self.send(self.cloud().set_protection(&self.permit, self.name, ids, false)).await?;
         let message = format!("lifted the scale-in protection of {}: {why}", listed(ids));
         self.report(ActionKind::Unprotected, message, None);
         self.save_record(|record| record.protected.retain(|id| !ids.contains(id))).await

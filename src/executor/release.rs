@@ -98,8 +98,8 @@ async fn release_one(
         done.push(FOREIGN.to_owned());
     } else if is_tagged(&group) {
         let min = group.operator_min();
-        permit.send(cloud.set_min_size(name, min)).await??;
-        permit.send(cloud.delete_tags(name, &TAGS)).await??;
+        cloud.set_min_size(permit, name, min).await?;
+        cloud.delete_tags(permit, name, &TAGS).await?;
         done.push(format!("MinSize {} set back to {min}, tags deleted", group.cloud.min));
     }
     records.change(name, |record| record.forget_min_size());
@@ -107,7 +107,7 @@ async fn release_one(
     let protected = records.groups.get(name).map(|it| it.protected.clone()).unwrap_or_default();
     let running = running_among(&group, &protected);
     if !running.is_empty() {
-        permit.send(cloud.set_protection(name, &running, false)).await??;
+        cloud.set_protection(permit, name, &running, false).await?;
         records.change(name, |record| record.protected.retain(|id| !running.contains(id)));
         done.push(format!("scale-in protection lifted from {} of its instances", running.len()));
     }

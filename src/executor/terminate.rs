@@ -153,6 +153,6 @@ impl GroupWriter<'_> {
     ) -> Result<(), Refusal> {
         // Nothing may come between this check and the call.
         self.check_not_busy(instance, outlook).await?;
-        self.send(self.cloud().terminate(self.name, &instance.id, decrement)).await
+        self.send(self.cloud().terminate(&self.permit, self.name, &instance.id, decrement)).await
     }
 }

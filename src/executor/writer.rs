@@ -182,8 +182,8 @@ impl<'a> GroupWriter<'a> {
         self.change_record(|record| record.unanswered_desired.extend([(size, now)]));
         let (cloud, name) = (self.cloud(), self.name);
         let write = match min_size {
-            Some(min) => cloud.set_min_and_desired(name, min, size),
-            None => cloud.set_desired(name, size),
+            Some(min) => cloud.set_min_and_desired(&self.permit, name, min, size),
+            None => cloud.set_desired(&self.permit, name, size),
         };
         // The next leader must know of the write, but a raise does not wait for the API server.
         let store = async {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use crate::cluster::NodeShape;
+use crate::gate::{GateClosed, Permit};
 pub use crate::pod::{Effect, Labels, Taint};
 pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
@@ -52,14 +53,25 @@ pub trait CloudProvider: Send + Sync {
     async fn read_tagged(&self, key: &str) -> Result<Vec<Arc<Group>>, CloudError>;
 
     /// Sets desired capacity. Below the number of instances, the cloud chooses which to end.
-    async fn set_desired(&self, name: &GroupName, desired: u32) -> Result<(), CloudError>;
+    async fn set_desired(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        desired: u32,
+    ) -> Result<(), CloudError>;
 
     /// Sets the group's own minimum. A higher one lifts desired capacity; a lower one leaves it.
-    async fn set_min_size(&self, name: &GroupName, min: u32) -> Result<(), CloudError>;
+    async fn set_min_size(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        min: u32,
+    ) -> Result<(), CloudError>;
 
     /// Sets both in one call, so that nobody can lower the group between the two.
     async fn set_min_and_desired(
         &self,
+        permit: &Permit,
         name: &GroupName,
         min: u32,
         desired: u32,
@@ -70,6 +82,7 @@ pub trait CloudProvider: Send + Sync {
     /// Several instances of one group may be terminated at the same time.
     async fn terminate(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instance: &InstanceId,
         decrement: bool,
@@ -78,6 +91,7 @@ pub trait CloudProvider: Send + Sync {
     /// Sets or lifts scale-in protection on any number of running instances.
     async fn set_protection(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instances: &[InstanceId],
         protected: bool,
@@ -86,12 +100,18 @@ pub trait CloudProvider: Send + Sync {
     /// Sets tags on the group alone, in one call.
     async fn set_tags(
         &self,
+        permit: &Permit,
         name: &GroupName,
         tags: &BTreeMap<String, String>,
     ) -> Result<(), CloudError>;
 
     /// Deletes tags from the group, in one call.
-    async fn delete_tags(&self, name: &GroupName, keys: &[&str]) -> Result<(), CloudError>;
+    async fn delete_tags(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        keys: &[&str],
+    ) -> Result<(), CloudError>;
 
     /// A number that changes whenever [`groups`](Self::groups) does.
     fn version(&self) -> u64;
@@ -125,6 +145,13 @@ pub enum CloudError {
     /// The cloud refused the request as it stands, such as a size outside the group's bounds.
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<GateClosed> for CloudError {
+    /// The write may already have been on its way.
+    fn from(closed: GateClosed) -> Self {
+        Self::Unavailable(closed.to_string())
+    }
 }
 
 impl CloudError {

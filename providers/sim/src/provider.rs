@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use fleetnode_core::cloud::{
     CloudError, CloudProvider, CloudStats, Group, GroupName, InstanceId, InstanceState,
 };
+use fleetnode_core::gate::Permit;
 use jiff::Timestamp;
 
 use crate::SimCloud;
@@ -39,6 +40,17 @@ impl SimCloud {
             self.announce();
         }
         result
+    }
+
+    fn write(
+        &self,
+        permit: &Permit,
+        operation: &'static str,
+        name: &GroupName,
+        act: impl FnOnce(&mut ScalingGroup, Timestamp) -> Result<(), CloudError>,
+    ) -> Result<(), CloudError> {
+        permit.check()?;
+        self.call(operation, name, act).map(drop)
     }
 
     fn describe(&self, name: &GroupName) -> Result<Arc<Group>, CloudError> {
@@ -86,7 +98,12 @@ impl CloudProvider for SimCloud {
         Ok(groups.filter(|group| group.tags.contains_key(key)).cloned().map(Arc::new).collect())
     }
 
-    async fn set_desired(&self, name: &GroupName, desired: u32) -> Result<(), CloudError> {
+    async fn set_desired(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        desired: u32,
+    ) -> Result<(), CloudError> {
         let act = |scaling: &mut ScalingGroup, _| {
             let bounds = scaling.group.cloud;
             if !(bounds.min..=bounds.max).contains(&desired) {
@@ -97,10 +114,15 @@ impl CloudProvider for SimCloud {
             scaling.group.desired = desired;
             Ok(())
         };
-        self.call("SetDesiredCapacity", name, act).map(drop)
+        self.write(permit, "SetDesiredCapacity", name, act)
     }
 
-    async fn set_min_size(&self, name: &GroupName, min: u32) -> Result<(), CloudError> {
+    async fn set_min_size(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        min: u32,
+    ) -> Result<(), CloudError> {
         let act = |scaling: &mut ScalingGroup, _| {
             if min > scaling.group.cloud.max {
                 return Err(CloudError::Refused(format!("{min} is above the max of {name}")));
@@ -108,11 +130,12 @@ impl CloudProvider for SimCloud {
             scaling.group.cloud.min = min;
             Ok(())
         };
-        self.call("UpdateAutoScalingGroup", name, act).map(drop)
+        self.write(permit, "UpdateAutoScalingGroup", name, act)
     }
 
     async fn set_min_and_desired(
         &self,
+        permit: &Permit,
         name: &GroupName,
         min: u32,
         desired: u32,
@@ -126,11 +149,12 @@ impl CloudProvider for SimCloud {
             (scaling.group.cloud.min, scaling.group.desired) = (min, desired);
             Ok(())
         };
-        self.call("UpdateAutoScalingGroup", name, act).map(drop)
+        self.write(permit, "UpdateAutoScalingGroup", name, act)
     }
 
     async fn terminate(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instance: &InstanceId,
         decrement: bool,
@@ -150,11 +174,12 @@ impl CloudProvider for SimCloud {
             scaling.end(instance, now);
             Ok(())
         };
-        self.call("TerminateInstanceInAutoScalingGroup", name, act).map(drop)
+        self.write(permit, "TerminateInstanceInAutoScalingGroup", name, act)
     }
 
     async fn set_protection(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instances: &[InstanceId],
         protected: bool,
@@ -170,11 +195,12 @@ impl CloudProvider for SimCloud {
             named.for_each(|instance| instance.protected = protected);
             Ok(())
         };
-        self.call("SetInstanceProtection", name, act).map(drop)
+        self.write(permit, "SetInstanceProtection", name, act)
     }
 
     async fn set_tags(
         &self,
+        permit: &Permit,
         name: &GroupName,
         tags: &BTreeMap<String, String>,
     ) -> Result<(), CloudError> {
@@ -182,15 +208,20 @@ impl CloudProvider for SimCloud {
             scaling.group.tags.extend(tags.clone());
             Ok(())
         };
-        self.call("CreateOrUpdateTags", name, act).map(drop)
+        self.write(permit, "CreateOrUpdateTags", name, act)
     }
 
-    async fn delete_tags(&self, name: &GroupName, keys: &[&str]) -> Result<(), CloudError> {
+    async fn delete_tags(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        keys: &[&str],
+    ) -> Result<(), CloudError> {
         let act = |scaling: &mut ScalingGroup, _| {
             scaling.group.tags.retain(|key, _| !keys.contains(&key.as_str()));
             Ok(())
         };
-        self.call("DeleteTags", name, act).map(drop)
+        self.write(permit, "DeleteTags", name, act)
     }
 
     fn version(&self) -> u64 {

@@ -6,7 +6,7 @@ use fleetnode_core::cloud::{CloudError, CloudProvider, GroupName, NamedGroup, Ta
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::registry;
+use super::{PERMIT, registry};
 use crate::rig::aws::{Fault, GroupSpec};
 use crate::rig::{Aws, eventually};
 
@@ -88,11 +88,12 @@ async fn foreign_ids_are_cheap_and_faults_lose_nothing() {
     aws.heal();
 
     no_write_is_sent_twice(&aws, &registry, &games, &known[0].id).await;
-    registry.set_desired(&games, 3).await.unwrap();
+    registry.set_desired(&PERMIT, &games, 3).await.unwrap();
     for fault in [Fault::Throttle, Fault::LoseReply] {
         aws.clear_calls();
         aws.fail_next(1, TERMINATE, fault);
-        let error = registry.terminate(&games, &(*known[0].id).into(), true).await.unwrap_err();
+        let error =
+            registry.terminate(&PERMIT, &games, &(*known[0].id).into(), true).await.unwrap_err();
         assert_eq!((error.is_transient(), aws.calls_to(TERMINATE).len()), (true, 1), "{error}");
     }
     assert_eq!(registry.read(&games).await.unwrap().desired, 2);
@@ -108,12 +109,12 @@ async fn no_write_is_sent_twice(aws: &Aws, cloud: &dyn CloudProvider, games: &Gr
         aws.clear_calls();
         aws.fail("*", fault);
         let results = [
-            cloud.set_desired(games, 3).await,
-            cloud.set_min_size(games, 1).await,
-            cloud.set_min_and_desired(games, 1, 3).await,
-            cloud.set_protection(games, &[id.into()], true).await,
-            cloud.set_tags(games, &tags).await,
-            cloud.delete_tags(games, &["a"]).await,
+            cloud.set_desired(&PERMIT, games, 3).await,
+            cloud.set_min_size(&PERMIT, games, 1).await,
+            cloud.set_min_and_desired(&PERMIT, games, 1, 3).await,
+            cloud.set_protection(&PERMIT, games, &[id.into()], true).await,
+            cloud.set_tags(&PERMIT, games, &tags).await,
+            cloud.delete_tags(&PERMIT, games, &["a"]).await,
         ];
         assert!(results.iter().all(|it| it.as_ref().is_err_and(CloudError::is_transient)));
         assert_eq!(aws.writes().len(), results.len(), "{fault:?}");
@@ -124,7 +125,7 @@ async fn no_write_is_sent_twice(aws: &Aws, cloud: &dyn CloudProvider, games: &Gr
 async fn only_a_new_failed_launch_counts(aws: &Aws, cloud: &dyn CloudProvider, games: &GroupName) {
     aws.add_failure("games", Timestamp::now(), "InsufficientInstanceCapacity");
     aws.rewrite_group("games", |group| group.at("Instances").children.truncate(4));
-    cloud.set_desired(games, 5).await.unwrap();
+    cloud.set_desired(&PERMIT, games, 5).await.unwrap();
     let failure = async || {
         cloud.refresh().await.unwrap();
         cloud.group(games).unwrap().launch_failure.clone()

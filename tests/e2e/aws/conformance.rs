@@ -96,26 +96,32 @@ async fn lists_and_finds_owners(cloud: &dyn CloudProvider, games: &GroupName) {
 
 async fn resizes_within_bounds(cloud: &dyn CloudProvider, games: &GroupName) {
     let version = cloud.version();
-    cloud.set_desired(games, 3).await.unwrap();
+    cloud.set_desired(&PERMIT, games, 3).await.unwrap();
     assert_eq!(cloud.changed(version).now_or_never(), Some(()));
     assert_eq!(shows(cloud, games, |group| group.desired, 3).await.missing(), 0);
     for outside in [0, 11] {
-        assert!(matches!(cloud.set_desired(games, outside).await, Err(CloudError::Refused(_))));
+        assert!(matches!(
+            cloud.set_desired(&PERMIT, games, outside).await,
+            Err(CloudError::Refused(_))
+        ));
     }
     shows(cloud, games, |group| group.desired, 3).await;
 }
 
 async fn moves_the_minimum(cloud: &dyn CloudProvider, games: &GroupName) {
     let sizes = |group: &Group| (group.cloud.min, group.desired);
-    cloud.set_min_and_desired(games, 2, 3).await.unwrap();
+    cloud.set_min_and_desired(&PERMIT, games, 2, 3).await.unwrap();
     shows(cloud, games, sizes, (2, 3)).await;
-    assert!(matches!(cloud.set_min_and_desired(games, 4, 3).await, Err(CloudError::Refused(_))));
-    cloud.set_min_size(games, 4).await.unwrap();
+    assert!(matches!(
+        cloud.set_min_and_desired(&PERMIT, games, 4, 3).await,
+        Err(CloudError::Refused(_))
+    ));
+    cloud.set_min_size(&PERMIT, games, 4).await.unwrap();
     shows(cloud, games, sizes, (4, 4)).await;
-    let at_min = cloud.terminate(games, &first_live(cloud, games), true).await;
+    let at_min = cloud.terminate(&PERMIT, games, &first_live(cloud, games), true).await;
     assert!(matches!(at_min, Err(CloudError::Refused(_))), "{at_min:?}");
-    assert!(matches!(cloud.set_min_size(games, 11).await, Err(CloudError::Refused(_))));
-    cloud.set_min_size(games, 1).await.unwrap();
+    assert!(matches!(cloud.set_min_size(&PERMIT, games, 11).await, Err(CloudError::Refused(_))));
+    cloud.set_min_size(&PERMIT, games, 1).await.unwrap();
     shows(cloud, games, sizes, (1, 4)).await;
 }
 
@@ -123,26 +129,26 @@ async fn protects(cloud: &dyn CloudProvider, games: &GroupName) {
     let ids = [first_live(cloud, games)];
     let count = |group: &Group| group.live().filter(|instance| instance.protected).count();
     for protected in [true, false] {
-        cloud.set_protection(games, &ids, protected).await.unwrap();
+        cloud.set_protection(&PERMIT, games, &ids, protected).await.unwrap();
         shows(cloud, games, count, usize::from(protected)).await;
     }
 }
 
 async fn terminates_only_its_own(cloud: &dyn CloudProvider, games: &GroupName) {
     let other = &GroupName::from("other");
-    let foreign = cloud.terminate(games, &first_live(cloud, other), true).await;
+    let foreign = cloud.terminate(&PERMIT, games, &first_live(cloud, other), true).await;
     assert!(matches!(foreign, Err(CloudError::NotFound(_))), "{foreign:?}");
     shows(cloud, other, |group| group.live().count(), 1).await;
 
     for decrement in [true, false] {
         let id = first_live(cloud, games);
-        cloud.terminate(games, &id, decrement).await.unwrap();
+        cloud.terminate(&PERMIT, games, &id, decrement).await.unwrap();
         let state = |group: &Group| (group.instance(&id).unwrap().state, group.desired);
         let group = shows(cloud, games, state, (InstanceState::Terminating, 3)).await;
         assert_eq!(group.live().count(), 3);
         let node = &group.instance(&id).unwrap().provider_id;
         assert_eq!(cloud.group_for(node).await, Ok(Some(games.clone())));
-        let refusal = cloud.set_protection(games, &[id], true).await;
+        let refusal = cloud.set_protection(&PERMIT, games, &[id], true).await;
         assert!(matches!(refusal, Err(CloudError::Refused(_))), "{refusal:?}");
     }
 }
@@ -151,18 +157,18 @@ async fn tags_any_group(cloud: &dyn CloudProvider) {
     let (other, outside) = (&GroupName::from("other"), &GroupName::from("outside"));
     let tags = BTreeMap::from([("mark".to_owned(), "1:2".to_owned())]);
     let mark = |group: &Group| group.tags.get("mark").cloned();
-    cloud.set_tags(other, &tags).await.unwrap();
+    cloud.set_tags(&PERMIT, other, &tags).await.unwrap();
     shows(cloud, other, mark, Some("1:2".to_owned())).await;
-    cloud.set_tags(outside, &tags).await.unwrap();
+    cloud.set_tags(&PERMIT, outside, &tags).await.unwrap();
     assert_eq!(cloud.read_tagged("mark").await.unwrap().len(), 2);
 
-    cloud.set_min_size(outside, 1).await.unwrap();
+    cloud.set_min_size(&PERMIT, outside, 1).await.unwrap();
     assert_eq!(cloud.read(outside).await.unwrap().cloud.min, 1);
     assert_eq!(cloud.group(outside), None, "reading a group does not register it");
 
-    cloud.delete_tags(other, &["mark", "never-set"]).await.unwrap();
+    cloud.delete_tags(&PERMIT, other, &["mark", "never-set"]).await.unwrap();
     shows(cloud, other, mark, None).await;
-    cloud.delete_tags(outside, &["mark"]).await.unwrap();
+    cloud.delete_tags(&PERMIT, outside, &["mark"]).await.unwrap();
     assert_eq!(cloud.read_tagged("mark").await, Ok(Vec::new()));
 }
 
@@ -171,16 +177,19 @@ async fn reports_failed_launches(cloud: &dyn CloudProvider) {
     let state = |group: &Group| {
         (group.missing(), group.launch_failure.as_ref().map(|failure| failure.out_of_capacity))
     };
-    cloud.set_desired(scarce, 3).await.unwrap();
+    cloud.set_desired(&PERMIT, scarce, 3).await.unwrap();
     cloud.refresh().await.unwrap();
     shows(cloud, scarce, state, (2, Some(true))).await;
-    cloud.set_desired(scarce, 1).await.unwrap();
+    cloud.set_desired(&PERMIT, scarce, 1).await.unwrap();
     shows(cloud, scarce, state, (0, None)).await;
 }
 
 async fn knows_no_such_group(cloud: &dyn CloudProvider) {
     let nowhere = &GroupName::from("nowhere");
     assert!(matches!(cloud.read(nowhere).await, Err(CloudError::NotFound(_))));
-    assert!(matches!(cloud.set_desired(nowhere, 1).await, Err(CloudError::NotFound(_))));
-    assert!(matches!(cloud.delete_tags(nowhere, &["a"]).await, Err(CloudError::NotFound(_))));
+    assert!(matches!(cloud.set_desired(&PERMIT, nowhere, 1).await, Err(CloudError::NotFound(_))));
+    assert!(matches!(
+        cloud.delete_tags(&PERMIT, nowhere, &["a"]).await,
+        Err(CloudError::NotFound(_))
+    ));
 }

@@ -8,11 +8,17 @@ mod doctor;
 mod iam;
 mod templates;
 
+use std::sync::LazyLock;
+
 use fleetnode_aws::{CloudProvider, Endpoint, Registry};
+use fleetnode_core::gate::{Gate, Permit};
 use serde_json::json;
 
 use crate::rig::Aws;
 use crate::rig::aws::{GroupSpec, IMAGE};
+
+/// The right to write, for as long as the test runs.
+static PERMIT: LazyLock<Permit> = LazyLock::new(|| Gate::sole_writer().permit().unwrap());
 
 /// A registry that has read the groups of `GroupSpec::new`.
 async fn registry(aws: &Aws) -> Registry {

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use fleetnode_core::cloud::{
     CloudError, CloudProvider, CloudStats, Group, GroupName, InstanceId, InstanceState, TagFilter,
 };
+use fleetnode_core::gate::Permit;
 use tokio::time::Instant;
 
 use super::Registry;
@@ -38,11 +39,16 @@ impl Registry {
         self.group(&listed.name).unwrap_or_else(|| Arc::new(listed))
     }
 
-    async fn write(&self, name: &GroupName, write: Write) -> Result<(), CloudError> {
+    async fn write(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        write: Write,
+    ) -> Result<(), CloudError> {
         let before = self.prepare(name, &write)?;
         let sent = Instant::now();
         let _hurry = HurryOnDrop(self);
-        let result = self.0.api.write(name, &write).await;
+        let result = permit.send(self.0.api.write(name, &write)).await?;
         self.update(|state| {
             let now = state.now().tick;
             state.edit(name, |entry| match (&result, &write, before) {
@@ -140,25 +146,37 @@ impl CloudProvider for Registry {
         Ok(groups.filter(|group| filter.matches(&group.tags)).collect())
     }
 
-    async fn set_desired(&self, name: &GroupName, desired: u32) -> Result<(), CloudError> {
-        self.write(name, Write::Desired(desired)).await
+    async fn set_desired(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        desired: u32,
+    ) -> Result<(), CloudError> {
+        self.write(permit, name, Write::Desired(desired)).await
     }
 
-    async fn set_min_size(&self, name: &GroupName, min: u32) -> Result<(), CloudError> {
-        self.write(name, Write::MinSize(min)).await
+    async fn set_min_size(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        min: u32,
+    ) -> Result<(), CloudError> {
+        self.write(permit, name, Write::MinSize(min)).await
     }
 
     async fn set_min_and_desired(
         &self,
+        permit: &Permit,
         name: &GroupName,
         min: u32,
         desired: u32,
     ) -> Result<(), CloudError> {
-        self.write(name, Write::MinAndDesired { min, desired }).await
+        self.write(permit, name, Write::MinAndDesired { min, desired }).await
     }
 
     async fn terminate(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instance: &InstanceId,
         decrement: bool,
@@ -178,13 +196,15 @@ impl CloudProvider for Registry {
                 )))
             }
             Some(_) => {
-                self.write(name, Write::Terminate { instance: instance.clone(), decrement }).await
+                self.write(permit, name, Write::Terminate { instance: instance.clone(), decrement })
+                    .await
             }
         }
     }
 
     async fn set_protection(
         &self,
+        permit: &Permit,
         name: &GroupName,
         instances: &[InstanceId],
         protected: bool,
@@ -195,27 +215,35 @@ impl CloudProvider for Registry {
             group.as_ref().and_then(|group| group.instance(id)).is_some_and(|it| it.unconfirmed)
         });
         for batch in listed.chunks(PROTECTION_BATCH).chain(doubtful.chunks(PROTECTION_BATCH)) {
-            self.write(name, Write::Protect { instances: batch.to_vec(), protected }).await?;
+            self.write(permit, name, Write::Protect { instances: batch.to_vec(), protected })
+                .await?;
         }
         Ok(())
     }
 
     async fn set_tags(
         &self,
+        permit: &Permit,
         name: &GroupName,
         tags: &BTreeMap<String, String>,
     ) -> Result<(), CloudError> {
         if tags.is_empty() {
             return Ok(());
         }
-        self.write(name, Write::SetTags(tags.clone())).await
+        self.write(permit, name, Write::SetTags(tags.clone())).await
     }
 
-    async fn delete_tags(&self, name: &GroupName, keys: &[&str]) -> Result<(), CloudError> {
+    async fn delete_tags(
+        &self,
+        permit: &Permit,
+        name: &GroupName,
+        keys: &[&str],
+    ) -> Result<(), CloudError> {
         if keys.is_empty() {
             return Ok(());
         }
-        self.write(name, Write::DeleteTags(keys.iter().map(ToString::to_string).collect())).await
+        self.write(permit, name, Write::DeleteTags(keys.iter().map(ToString::to_string).collect()))
+            .await
     }
 
     fn version(&self) -> u64 {

@@ -28,7 +28,7 @@ impl World {
     async fn raised_in_three_zones() -> Self {
         let world = Self::new().await;
         world.aws.lock().group("games").zones = ZONES.map(str::to_owned).into();
-        world.registry.set_desired(&games(), 20).await.unwrap();
+        world.registry.set_desired(&PERMIT, &games(), 20).await.unwrap();
         pass(1).await;
         world
     }
@@ -39,7 +39,7 @@ async fn a_launch_has_failed_only_if_it_did_so_since_the_latest_raise() {
     let world = World::new().await;
     world.attempt(1, Some("InsufficientInstanceCapacity"));
     assert_eq!((world.out_of_capacity().await, world.aws.count("launches")), (None, 0));
-    world.registry.set_desired(&games(), 4).await.unwrap();
+    world.registry.set_desired(&PERMIT, &games(), 4).await.unwrap();
     assert_eq!(world.out_of_capacity().await, None);
     pass(1).await;
     world.attempt(0, Some("You have requested more vCPU capacity than your current vCPU limit"));
@@ -56,7 +56,7 @@ async fn a_launch_has_failed_only_if_it_did_so_since_the_latest_raise() {
     world.attempt(0, Some("UnfulfillableCapacity"));
     assert_eq!(world.out_of_capacity().await, Some(true));
     pass(1).await;
-    world.registry.set_desired(&games(), 2).await.unwrap();
+    world.registry.set_desired(&PERMIT, &games(), 2).await.unwrap();
     assert_eq!(world.games().launch_failure, None);
     world.aws.lock().group("games").instances.pop();
     world.confirm().await;

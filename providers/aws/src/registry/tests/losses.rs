@@ -104,16 +104,20 @@ async fn a_read_registers_a_group_that_the_listing_missed() {
 #[tokio::test(start_paused = true)]
 async fn a_missing_instance_stays_until_confirmed_and_is_never_terminated() {
     let (world, id) = (World::new().await, "i-1".into());
-    world.registry.set_protection(&games(), std::slice::from_ref(&id), true).await.unwrap();
+    world
+        .registry
+        .set_protection(&PERMIT, &games(), std::slice::from_ref(&id), true)
+        .await
+        .unwrap();
     pass(30).await;
     world.detach("i-1");
-    let refusal = world.registry.terminate(&games(), &id, true).await;
+    let refusal = world.registry.terminate(&PERMIT, &games(), &id, true).await;
     assert!(matches!(refusal, Err(CloudError::Refused(_))), "{refusal:?}");
     assert!(world.games().instance(&id).is_some_and(|it| it.protected && it.unconfirmed));
 
     world.confirm().await;
     assert_eq!((world.games().instance(&id), world.owner("i-1").await), (None, None));
-    assert!(world.registry.terminate(&games(), &id, true).await.is_err());
+    assert!(world.registry.terminate(&PERMIT, &games(), &id, true).await.is_err());
     assert_eq!(world.aws.count("write"), 1);
 }
 
@@ -136,7 +140,7 @@ async fn an_instance_that_two_groups_list_belongs_to_the_one_that_it_came_to() {
         world.aws.lock().launch(to, id);
         world.refresh().await;
         assert_eq!(world.owner(id).await.unwrap(), to);
-        assert!(world.registry.terminate(&from.into(), &id.into(), true).await.is_err());
+        assert!(world.registry.terminate(&PERMIT, &from.into(), &id.into(), true).await.is_err());
         world.aws.lock().group(from).instances.remove(0);
         world.confirm().await;
         assert_eq!(world.owner(id).await.unwrap(), to);

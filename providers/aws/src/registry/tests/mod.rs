@@ -7,15 +7,19 @@ mod races;
 mod upkeep;
 mod writes;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName, TagFilter};
+use fleetnode_core::gate::{Gate, Permit};
 use tokio_util::sync::CancellationToken;
 
 use super::Registry;
 use super::confirm::CONFIRM_TIME;
 use crate::fake::Fake;
+
+/// The right to write, for as long as the test runs.
+static PERMIT: LazyLock<Permit> = LazyLock::new(|| Gate::sole_writer().permit().unwrap());
 
 struct World {
     aws: Arc<Fake>,

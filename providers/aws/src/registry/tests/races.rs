@@ -103,7 +103,7 @@ impl Story {
                 *count += 1;
             }
             Step::Resize(size) if registry.group(&group).is_some() => {
-                registry.set_desired(&group, size).await.unwrap();
+                registry.set_desired(&PERMIT, &group, size).await.unwrap();
                 self.registered.insert(name, Some(size));
             }
             Step::Resize(_) => {}
@@ -125,7 +125,7 @@ impl Story {
     async fn terminate(&mut self, name: &'static str) {
         let Some(group) = self.world.registry.group(&name.into()) else { return };
         let Some(instance) = group.live().next() else { return };
-        match self.world.registry.terminate(&group.name, &instance.id, true).await {
+        match self.world.registry.terminate(&PERMIT, &group.name, &instance.id, true).await {
             // The listing that comes first when memory is old.
             Err(CloudError::Throttled(_)) => return,
             result => result.unwrap(),
