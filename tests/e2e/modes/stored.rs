@@ -58,7 +58,8 @@ async fn the_records_outlast_damage_and_an_early_release() {
     let taint = json!({"key": "fleetnode.dev/removing", "effect": "NoSchedule"});
     let theirs = json!({"key": "theirs", "effect": "NoSchedule"});
     stage.kube.patch("Node", &node, json!({"spec": {"taints": [taint, theirs]}})).await;
-    stage.command("release").output().await.success();
+    let may_patch_nodes = stage.kube.kubeconfig_as("standalone");
+    stage.command("release").env("KUBECONFIG", may_patch_nodes).output().await.success();
     stage.protects(&[]).await;
     assert_eq!(stage.kube.get("Node", &node).await["spec"]["taints"], json!([theirs]));
 }
