@@ -98,13 +98,25 @@ impl GroupWriter<'_> {
     }
 
     async fn write_tags(&mut self, group: &Group, marks: Marks) -> Result<(), Refusal> {
-        let (last, now) = (self.record().copy_for(group), self.now());
+        let (before, now) = (self.record(), self.now());
+        let (last, deleted) = (before.copy_for(group), !is_tagged(&*self.listed()?));
         self.change_record(|record| {
             (record.min_size, record.group_id) = (Some((marks, now)), group.id.clone());
+            record.unanswered_tags.insert(marks.operator, now);
         });
-        self.executor.records.save(&self.permit).await?;
-        let deleted = !is_tagged(&*self.listed()?);
-        self.send(self.cloud().set_tags(&self.permit, self.name, &marks.tags())).await?;
+        let result = match self.executor.records.save(&self.permit).await {
+            Ok(()) => {
+                self.send(self.cloud().set_tags(&self.permit, self.name, &marks.tags())).await
+            }
+            failed => failed,
+        };
+        self.change_record(|record| match &result {
+            Ok(()) => record.unanswered_tags = before.unanswered_tags,
+            Err(refusal) if refusal.is_unanswered() => {}
+            // A floor that was never sent must not count as fleetnode's.
+            Err(_) => *record = before,
+        });
+        result?;
         let Marks { operator, old, new, .. } = marks;
         if old == new && (deleted || last.is_none_or(|last| last.operator != operator)) {
             let message =
@@ -154,9 +166,10 @@ impl GroupWriter<'_> {
         // The tags go last: until MinSize is back, they are what tells it from the operator's.
         self.send(self.cloud().set_min_size(&self.permit, self.name, min)).await?;
         self.send(self.cloud().delete_tags(&self.permit, self.name, &TAGS)).await?;
+        let may_land = self.record().floor_may_land();
         self.save_record(|record| match &mut record.min_size {
             // A floor that lands late must not pass for the operator's min.
-            Some((copy, _)) if !record.unanswered_min_size.is_empty() => {
+            Some((copy, _)) if may_land => {
                 *copy = Marks { operator: min, old: min, new: min, ..*copy };
             }
             _ => record.forget_min_size(),
@@ -178,7 +191,7 @@ impl GroupWriter<'_> {
         if (is_tagged(listed) || min != listed.cloud.min) && !self.has_foreign_tags(listed) {
             return Some(min);
         }
-        if record.min_size.is_some() && record.unanswered_min_size.is_empty() {
+        if record.min_size.is_some() && !record.floor_may_land() {
             self.change_record(Record::forget_min_size);
         }
         None

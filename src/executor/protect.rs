@@ -32,9 +32,7 @@ impl GroupWriter<'_> {
     pub(super) async fn update_protection(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
         let record = self.record();
         let all = !record.unanswered_desired.is_empty();
-        if (all || !record.unanswered_min_size.is_empty())
-            && self.waited(self.state.read_at, WATCH_EVERY)
-        {
+        if (all || record.floor_may_land()) && self.waited(self.state.read_at, WATCH_EVERY) {
             self.read().await?;
             self.waited(self.state.read_at, WATCH_EVERY);
         }

@@ -62,6 +62,9 @@ pub(super) struct Record {
     pub(super) unanswered_desired: Unanswered,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) unanswered_min_size: Unanswered,
+    /// By the operator's min that the tags held.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) unanswered_tags: Unanswered,
     /// Whether a node of the group may have fleetnode's taint.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) tainted: bool,
@@ -79,6 +82,7 @@ impl Record {
         self.ending.retain(|_, at| keep(*at));
         self.unanswered_desired.retain(|_, at| keep(*at));
         self.unanswered_min_size.retain(|_, at| keep(*at));
+        self.unanswered_tags.retain(|_, at| keep(*at));
         self.lowering.take_if(|(_, at)| !keep(*at));
         next
     }
@@ -92,6 +96,7 @@ impl Record {
         (self.ending.values_mut())
             .chain(self.unanswered_desired.values_mut())
             .chain(self.unanswered_min_size.values_mut())
+            .chain(self.unanswered_tags.values_mut())
             .chain(self.lowering.iter_mut().map(|(_, at)| at))
             .chain(self.min_size.iter_mut().map(|(_, at)| at))
             .for_each(|at| *at = now);
@@ -103,8 +108,14 @@ impl Record {
         self.min_size.filter(|_| !replaced).map(|(marks, _)| marks)
     }
 
+    /// Whether a write of `MinSize` or of the tags may still land.
+    pub(super) fn floor_may_land(&self) -> bool {
+        !self.unanswered_min_size.is_empty() || !self.unanswered_tags.is_empty()
+    }
+
     pub(super) fn forget_min_size(&mut self) {
-        (self.min_size, self.group_id, self.unanswered_min_size) = Default::default();
+        (self.min_size, self.group_id, self.unanswered_min_size, self.unanswered_tags) =
+            Default::default();
     }
 }
 
@@ -142,10 +153,13 @@ impl Records {
             return group;
         };
         let (tagged, min) = (Marks::read(&group.tags), group.cloud.min);
-        let operator = tagged_min(&group.tags).unwrap_or(copy.operator);
-        let mut marks = tagged.unwrap_or(Marks { operator, ..copy });
-        // A write that lands late leaves a floor that the tags do not name.
-        if !marks.names(min) && (copy.names(min) || record.unanswered_min_size.contains_key(&min)) {
+        // A write that lands late brings back an earlier min, or a floor that the tags do not name.
+        let edited = tagged_min(&group.tags).filter(|it| !record.unanswered_tags.contains_key(it));
+        let mut marks =
+            Marks { operator: edited.unwrap_or(copy.operator), ..tagged.unwrap_or(copy) };
+        if !marks.names(min) && copy.names(min) {
+            marks = copy;
+        } else if !marks.names(min) && record.unanswered_min_size.contains_key(&min) {
             marks.old = min;
         }
         if tagged != Some(marks) {
@@ -184,7 +198,7 @@ mod tests {
 
     #[test]
     fn the_optional_fields_of_version_1_stay_readable() {
-        let stored = r#"{"version":1,"install":7,"groups":{"games":{"groupId":"arn:1","unansweredDesired":{"6":"2026-01-02T03:04:05Z"},"unansweredMinSize":{"5":"2026-01-02T03:04:05Z"},"tainted":true}}}"#;
+        let stored = r#"{"version":1,"install":7,"groups":{"games":{"groupId":"arn:1","unansweredDesired":{"6":"2026-01-02T03:04:05Z"},"unansweredMinSize":{"5":"2026-01-02T03:04:05Z"},"unansweredTags":{"2":"2026-01-02T03:04:05Z"},"tainted":true}}}"#;
         let records: Records = serde_json::from_str(stored).unwrap();
         assert_eq!(records.encode(), stored.as_bytes());
     }

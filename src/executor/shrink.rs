@@ -76,7 +76,7 @@ impl GroupWriter<'_> {
             }
         }
         if !any && self.may_lower {
-            self.change_record(|record| record.tainted = false);
+            self.change_record(|record| record.tainted &= !record.ending.is_empty());
         }
         Ok(())
     }

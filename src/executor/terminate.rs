@@ -7,7 +7,7 @@ use fleetnode_core::cluster::Node;
 use fleetnode_core::time::elapsed;
 use futures::StreamExt;
 
-use super::records::LATE_WRITES;
+use super::records::{LATE_WRITES, Record};
 use super::writer::GroupWriter;
 use super::{ActionKind, Outlook, Refusal, lowest_size};
 
@@ -107,7 +107,11 @@ impl GroupWriter<'_> {
         // Recorded first, so that no later leader repeats a call.
         let now = self.now();
         let ending: Vec<_> = instances.iter().map(|instance| (instance.id.clone(), now)).collect();
-        let results: Vec<_> = match self.save_record(|record| record.ending.extend(ending)).await {
+        let start = |record: &mut Record| {
+            record.ending.extend(ending);
+            record.tainted = true;
+        };
+        let results: Vec<_> = match self.save_record(start).await {
             Ok(()) => {
                 let calls: Vec<_> = instances
                     .iter()
@@ -151,6 +155,15 @@ impl GroupWriter<'_> {
         decrement: bool,
         outlook: &Outlook,
     ) -> Result<(), Refusal> {
+        // The call may land late, when cluster-autoscaler has given up and lifted its own taint.
+        for Node { name, .. } in outlook.nodes(instance) {
+            match self.send(self.executor.nodes.set_taint(&self.permit, name, true)).await {
+                Err(Refusal::Unsafe(denied)) => tracing::warn!(
+                    "{denied}; if AWS is slow to act, pods may land on the node before it goes"
+                ),
+                result => result?,
+            }
+        }
         // Nothing may come between this check and the call.
         self.check_not_busy(instance, outlook).await?;
         self.send(self.cloud().terminate(&self.permit, self.name, &instance.id, decrement)).await

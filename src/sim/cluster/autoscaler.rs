@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Bounds, CloudProvider, Group, GroupName, InstanceId};
+use fleetnode_core::gate::Gate;
 use fleetnode_core::time::elapsed;
 use fleetnode_sim::SimCloud;
 use jiff::Timestamp;
@@ -112,10 +113,12 @@ impl Provider for SimCloud {
     }
 
     async fn increase(&self, group: &NodeGroup, delta: u32) -> bool {
-        self.set_desired(&group.name, group.target + delta).await.is_ok()
+        let Ok(permit) = Gate::sole_writer().permit() else { return false };
+        self.set_desired(&permit, &group.name, group.target + delta).await.is_ok()
     }
 
     async fn delete(&self, group: &GroupName, instance: &InstanceId) -> bool {
-        self.terminate(group, instance, true).await.is_ok()
+        let Ok(permit) = Gate::sole_writer().permit() else { return false };
+        self.terminate(&permit, group, instance, true).await.is_ok()
     }
 }

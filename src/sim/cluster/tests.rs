@@ -101,7 +101,13 @@ fn an_instance_that_ends_cuts_its_sessions_short() {
     let cluster = three_nodes(Placement::Packed, 3);
     (0..2).for_each(|_| cluster.arrive(2 * STEP));
     let busy = each_node(&cluster, |node| node.instance.clone()).remove(2);
-    block_on(cluster.cloud.terminate(&"games".into(), &busy, false)).unwrap();
+    block_on(cluster.cloud.terminate(
+        &Gate::sole_writer().permit().unwrap(),
+        &"games".into(),
+        &busy,
+        false,
+    ))
+    .unwrap();
     (0..3).for_each(|_| cluster.step(3));
     assert_eq!(cluster.sessions().cut_short, 2);
     assert_eq!(pods(&cluster), [0, 3]);

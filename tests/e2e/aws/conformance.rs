@@ -14,6 +14,7 @@ use fleetnode_sim::SimCloud;
 use futures::FutureExt;
 use jiff::Timestamp;
 
+use super::PERMIT;
 use crate::rig::Aws;
 use crate::rig::aws::GroupSpec;
 

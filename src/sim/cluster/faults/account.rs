@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetnode_aws::api::Write;
 use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName};
+use fleetnode_core::gate::Gate;
 use fleetnode_sim::SimCloud;
 use futures::FutureExt;
 use tokio::time::Instant;
@@ -175,21 +176,24 @@ pub(super) fn min_in(write: &Write) -> Option<u32> {
 }
 
 async fn apply(cloud: &SimCloud, name: &GroupName, write: &Write) -> Result<(), CloudError> {
+    let permit = &Gate::sole_writer().permit().unwrap();
     match write {
-        Write::Desired(desired) => cloud.set_desired(name, *desired).await,
-        Write::MinSize(min) => cloud.set_min_size(name, *min).await,
+        Write::Desired(desired) => cloud.set_desired(permit, name, *desired).await,
+        Write::MinSize(min) => cloud.set_min_size(permit, name, *min).await,
         Write::MinAndDesired { min, desired } => {
-            cloud.set_min_and_desired(name, *min, *desired).await
+            cloud.set_min_and_desired(permit, name, *min, *desired).await
         }
         Write::Terminate { instance, decrement } => {
-            cloud.terminate(name, instance, *decrement).await
+            cloud.terminate(permit, name, instance, *decrement).await
         }
         Write::Protect { instances, protected } => {
-            cloud.set_protection(name, instances, *protected).await
+            cloud.set_protection(permit, name, instances, *protected).await
         }
-        Write::SetTags(tags) => cloud.set_tags(name, tags).await,
+        Write::SetTags(tags) => cloud.set_tags(permit, name, tags).await,
         Write::DeleteTags(keys) => {
-            cloud.delete_tags(name, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await
+            cloud
+                .delete_tags(permit, name, &keys.iter().map(String::as_str).collect::<Vec<_>>())
+                .await
         }
     }
 }

@@ -203,3 +203,30 @@ fn a_floor_or_tags_that_land_late_do_not_become_the_operators_min() {
         assert_eq!(mins(&story), (2, Some("2".to_owned())));
     }
 }
+
+#[test]
+fn the_operators_new_min_outlasts_tags_that_fail_or_land_late() {
+    let errors: [fn(String) -> CloudError; 2] = [CloudError::Throttled, CloudError::Unavailable];
+    for error in errors {
+        let mut story = at_peak();
+        story.fail("CreateOrUpdateTags", Some(error));
+        story.edit(|group| group.cloud.min = 3);
+        story.wait(60);
+        story.fail("CreateOrUpdateTags", None);
+        story.scale(0, 300);
+        assert_eq!(mins(&story), (3, Some("3".to_owned())));
+    }
+
+    let mut story = at_peak();
+    let late = story.group().tags;
+    story.fail("CreateOrUpdateTags", Some(CloudError::Unavailable));
+    story.edit(|group| group.tags.clear());
+    story.wait(10);
+    story.fail("CreateOrUpdateTags", None);
+    story.edit(|group| group.cloud.min = 3);
+    story.wait(40);
+    assert_eq!(mins(&story), (10, Some("3".to_owned())));
+    story.edit(|group| group.tags = late);
+    story.scale(0, 300);
+    assert_eq!(mins(&story), (3, Some("3".to_owned())));
+}

@@ -158,3 +158,18 @@ fn no_write_reaches_a_group_that_is_not_this_clusters() {
         assert!(calls.keys().all(|(call, _)| call.starts_with("Describe")), "{calls:?}");
     }
 }
+
+#[test]
+fn no_pod_lands_on_a_node_whose_terminate_call_may_still_land() {
+    const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
+    let no_reply: fn(String) -> CloudError = CloudError::Unavailable;
+    for (error, tainted_for_a_minute) in [(no_reply, 1), (CloudError::Throttled, 0)] {
+        let (mut story, live) = running(Mode::Plugin, 0);
+        story.fail(TERMINATE, Some(error));
+        story.delete(&live[..1]).unwrap_err();
+        story.wait(60);
+        assert_eq!(story.tainted(), tainted_for_a_minute);
+        story.wait(30);
+        assert_eq!(story.tainted(), 0);
+    }
+}
