@@ -13,7 +13,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::kubernetes::store::{ApiError, HomeFlags, call};
+use crate::kubernetes::api::{ApiError, call};
+use crate::kubernetes::store::HomeFlags;
 use crate::kubernetes::{self, ClusterFlags};
 
 /// The keys of the Secret `NAME-tls`.

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::cloud::{self, GroupFlags};
 use crate::failure::Failure;
-use crate::kubernetes::store::call;
+use crate::kubernetes::api::call;
 use crate::kubernetes::{self, ClusterFlags};
 use crate::output::{self, Format, OutputFlags};
 

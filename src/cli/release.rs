@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 use crate::cloud::{self, GroupFlags};
 use crate::executor::{Released, lift_taints, release_all};
 use crate::failure::Failure;
-use crate::kubernetes::store::{ApiError, HomeFlags, Store, call};
+use crate::kubernetes::api::{ApiError, ErrorKind, call};
+use crate::kubernetes::store::{HomeFlags, Store};
 use crate::kubernetes::{self, ClusterFlags, leader};
 use crate::{output, scaler};
 
@@ -133,8 +134,7 @@ async fn stop(client: &kube::Client, namespace: &str, name: &str) -> Result<(), 
     let (params, none) = (PatchParams::default(), Patch::Merge(json!({"spec": {"replicas": 0}})));
     call(doing, deployments.patch_scale(name, &params, &none)).await?;
 
-    let failed =
-        |cause| ApiError { message: format!("cannot {}: {cause}", doing()), transient: false };
+    let failed = |cause| ApiError::new(ErrorKind::Invalid, format!("cannot {}: {cause}", doing()));
     let selector =
         kube::core::Selector::try_from(spec.selector).map_err(|error| failed(error.to_string()))?;
     let running = ListParams::default()

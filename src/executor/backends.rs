@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use fleetnode_core::cloud::CloudProvider;
 use fleetnode_core::gate::Permit;
 
-use crate::kubernetes::store::ApiError;
+use crate::kubernetes::api::ApiError;
 
 /// The real cloud and cluster, or simulated ones.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use fleetnode_core::cloud::{CloudError, GroupName};
 use fleetnode_core::gate::GateClosed;
 
-use crate::kubernetes::store::ApiError;
+use crate::kubernetes::api::ApiError;
 
 /// Each variant but `Cloud` and `NotLeader` means that the step at fault changed nothing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +48,10 @@ impl From<GateClosed> for Refusal {
 
 impl From<ApiError> for Refusal {
     fn from(error: ApiError) -> Self {
-        if error.transient { Self::Unavailable(error.message) } else { Self::Unsafe(error.message) }
+        if error.is_transient() {
+            Self::Unavailable(error.message)
+        } else {
+            Self::Unsafe(error.message)
+        }
     }
 }

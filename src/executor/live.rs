@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::backends::{NodeAccess, RecordStore};
 use crate::fleets::Watches;
-use crate::kubernetes::store::{ApiError, Store, call, write};
+use crate::kubernetes::api::{ApiError, ErrorKind, call, write};
+use crate::kubernetes::store::Store;
 
 const TOPIC: &str = "groups";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -32,9 +33,11 @@ impl LiveNodes {
 #[async_trait]
 impl NodeAccess for LiveNodes {
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
-        self.watches.busy_now(node).await.map_err(|error| ApiError {
-            message: format!("cannot tell whether node {node} is busy: {error}"),
-            transient: true,
+        self.watches.busy_now(node).await.map_err(|error| {
+            ApiError::new(
+                ErrorKind::Other,
+                format!("cannot tell whether node {node} is busy: {error}"),
+            )
         })
     }
 

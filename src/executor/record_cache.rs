@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::backends::RecordStore;
 use super::records::{Record, Records};
 use super::{Clock, Refusal};
-use crate::kubernetes::store::ApiError;
+use crate::kubernetes::api::{ApiError, ErrorKind};
 
 pub(super) struct RecordCache {
     store: Arc<dyn RecordStore>,
@@ -77,7 +77,7 @@ impl RecordCache {
         permit.check()?;
         if !self.is_loaded(permit) {
             match self.read_as_leader(&mut stored).await {
-                Err(error) if error.transient => return Err(error.into()),
+                Err(error) if error.is_transient() => return Err(error.into()),
                 Err(error) => self.fail(&error),
                 Ok(()) => {}
             }
@@ -95,7 +95,7 @@ impl RecordCache {
         let saved = self.write(permit, &mut stored).await;
         match &saved {
             Ok(()) => self.state.lock().failure = None,
-            Err(error) if !error.transient => self.fail(error),
+            Err(error) if !error.is_transient() => self.fail(error),
             Err(_) => {}
         }
         Ok(saved?)
@@ -156,7 +156,9 @@ impl RecordCache {
         self.state.lock().incomplete = true;
         let loaded = Records::load(&*self.store).await;
         let identified = self.state.lock().identified;
-        if !identified && loaded.as_ref().map_or_else(|error| !error.transient, Option::is_none) {
+        if !identified
+            && loaded.as_ref().map_or_else(|error| !error.is_transient(), Option::is_none)
+        {
             let install = self.store.installation().await?;
             let mut state = self.state.lock();
             (state.records.install, state.identified) = (install, true);
@@ -203,9 +205,7 @@ impl RecordCache {
         };
         // After a lost reply the cluster may hold either.
         *stored = None;
-        permit
-            .check()
-            .map_err(|closed| ApiError { message: closed.to_string(), transient: true })?;
+        permit.check().map_err(|closed| ApiError::new(ErrorKind::Other, closed.to_string()))?;
         self.store.save(permit, document).await?;
         *stored = Some(revision);
         Ok(())

@@ -15,7 +15,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::backends::RecordStore;
-use crate::kubernetes::store::{ApiError, version_of};
+use crate::kubernetes::api::{ApiError, ErrorKind};
+use crate::kubernetes::store::version_of;
 
 const VERSION: u64 = 1;
 
@@ -138,7 +139,7 @@ impl Records {
             "the stored records have version {later}, from a later fleetnode, and are left as they \
              are; run that fleetnode again, or delete their ConfigMap"
         );
-        Err(ApiError { message, transient: false })
+        Err(ApiError::new(ErrorKind::Invalid, message))
     }
 
     /// Whether another installation of fleetnode wrote the group's tags.

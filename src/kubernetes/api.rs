@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use fleetnode_core::gate::Permit;
 use kube::Client;
 use kube::core::{ApiResource, GroupVersionKind};
 
@@ -103,6 +104,16 @@ pub(crate) async fn call<T>(
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {
     call_within(USUAL_LIMIT, doing, request).await
+}
+
+/// [`call`] for a write, which is not sent once the permit's term is over.
+pub(crate) async fn write<T>(
+    permit: &Permit,
+    doing: impl FnOnce() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    let sent = permit.send(call(doing, request)).await;
+    sent.unwrap_or_else(|closed| Err(ApiError::new(ErrorKind::Other, closed.to_string())))
 }
 
 /// Turns "not found" into `None`.

@@ -1,7 +1,6 @@
 //! What fleetnode keeps in the cluster: small documents, one ConfigMap each.
 
 use std::io::{BufReader, Read};
-use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use fleetnode_core::gate::Permit;
@@ -10,7 +9,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, ObjectMeta, Patch, PatchParams};
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+use super::api::{ApiError, ErrorKind, call, write};
+
 const TEXT_KEY: &str = "document.json";
 const BINARY_KEY: &str = "document.bin";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -46,41 +46,6 @@ impl HomeFlags {
             name: self.name.clone(),
         }
     }
-}
-
-/// A call to the API server that failed.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct ApiError {
-    pub(crate) message: String,
-    /// Whether trying again may help. A missing permission or namespace needs the operator.
-    pub(crate) transient: bool,
-}
-
-/// Makes one call to the API server, for a bounded time. `doing` reads like "read node a".
-pub(crate) async fn call<T>(
-    doing: impl FnOnce() -> String,
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, ApiError> {
-    let (cause, transient) = match tokio::time::timeout(TIMEOUT, request).await {
-        Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => {
-            (status.message, !matches!(status.code, 403 | 404 | 413 | 422))
-        }
-        Ok(Err(error)) => (error.to_string(), true),
-        Err(_) => ("the API server did not answer in time".to_owned(), true),
-    };
-    Err(ApiError { message: format!("cannot {}: {cause}", doing()), transient })
-}
-
-/// Makes one write to the API server, unless the permit's term ends first.
-pub(crate) async fn write<T>(
-    permit: &Permit,
-    doing: impl FnOnce() -> String,
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, ApiError> {
-    let sent = permit.send(call(doing, request)).await;
-    sent.unwrap_or_else(|closed| Err(ApiError { message: closed.to_string(), transient: true }))
 }
 
 /// The ConfigMaps `NAME-TOPIC` of one installation. Each holds a JSON object with a `version`,
@@ -129,7 +94,7 @@ impl Store {
                  fleetnode again, or delete the ConfigMap",
                 self.describe(topic)
             );
-            return Err(ApiError { message, transient: false });
+            return Err(ApiError::new(ErrorKind::Invalid, message));
         }
         let name = format!("{}-{topic}", self.name);
         let labels = [("app.kubernetes.io/managed-by".to_owned(), "fleetnode".to_owned())];

@@ -10,7 +10,8 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::shorten;
 use crate::executor::{Action, ActionKind};
-use crate::kubernetes::store::{ApiError, Store, write};
+use crate::kubernetes::api::{ApiError, write};
+use crate::kubernetes::store::Store;
 use crate::service::Engine;
 
 /// The API server's limit on an Event's note.

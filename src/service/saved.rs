@@ -51,13 +51,13 @@ fn decode(packed: &[u8], state: &mut State) -> Result<(), Box<dyn std::error::Er
 pub(super) async fn restore(store: &Store, planning: &mut Planning) -> bool {
     let backoff =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_jitter();
-    let loaded = (|| store.load(TOPIC)).retry(backoff).when(|error| error.transient).await;
+    let loaded = (|| store.load(TOPIC)).retry(backoff).when(|error| error.is_transient()).await;
     let place = store.describe(TOPIC);
     match loaded.map(|packed| packed.map(|packed| decode(&packed, &mut planning.state))) {
         Ok(Some(Ok(()))) => tracing::info!("restored what was learned from {place}"),
         Ok(Some(Err(cause))) => tracing::warn!("{place} is unreadable ({cause}); learning again"),
         Ok(None) => tracing::info!("{place} does not exist; learning from the start"),
-        Err(error) if error.transient => {
+        Err(error) if error.is_transient() => {
             tracing::warn!("{error}; going on without what was learned for now");
             return false;
         }

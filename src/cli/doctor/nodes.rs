@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 
 use super::{Finding, Status};
-use crate::kubernetes::store::call;
+use crate::kubernetes::api::call;
 
 const TAG: &str = "k8s.io/cluster-autoscaler/node-template";
 /// The starts of the labels that Kubernetes, AWS and its add-ons set by themselves.

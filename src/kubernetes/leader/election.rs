@@ -21,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::identity::Identity;
 use super::{Deadline, Leadership};
 use crate::failure::Failure;
-use crate::kubernetes::store::{ApiError, call};
+use crate::kubernetes::api::{ApiError, call};
 
 /// The annotation with the holder's gRPC address.
 const ADDRESS: &str = "fleetnode.dev/grpc-address";

@@ -10,7 +10,7 @@ use fleetnode_core::gate::Permit;
 use super::SimCluster;
 use super::nodes::{self, Replica, ReplicaState};
 use crate::executor::{NodeAccess, RecordStore};
-use crate::kubernetes::store::ApiError;
+use crate::kubernetes::api::ApiError;
 
 impl SimCluster {
     /// What current watches would show.

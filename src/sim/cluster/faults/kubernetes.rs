@@ -8,10 +8,10 @@ use super::aws::LATENCY;
 use super::link::Link;
 use super::world::{Sabotage, up_to};
 use crate::executor::{NodeAccess, RecordStore};
-use crate::kubernetes::store::ApiError;
+use crate::kubernetes::api::{ApiError, ErrorKind};
 
 fn no_reply() -> ApiError {
-    ApiError { message: "no reply".to_owned(), transient: true }
+    ApiError::new(ErrorKind::Other, "no reply".to_owned())
 }
 
 impl Link {

@@ -165,6 +165,11 @@ impl Story {
         self.group().live().map(|instance| instance.id.clone()).collect()
     }
 
+    /// How many nodes have a taint.
+    fn tainted(&self) -> usize {
+        self.cluster.fleet().nodes.iter().filter(|(_, it)| !it.taints.is_empty()).count()
+    }
+
     fn protected(&self) -> Vec<InstanceId> {
         self.group().live().filter(|it| it.protected).map(|it| it.id.clone()).collect()
     }

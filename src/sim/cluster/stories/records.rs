@@ -123,18 +123,15 @@ fn a_taint_that_standalone_left_is_lifted_in_any_mode_and_in_a_group_that_is_let
     let modes = [(Mode::Plugin, true), (Mode::Alongside, true), (Mode::Standalone, false)];
     for (mode, registered) in modes {
         let (mut story, live) = running(Mode::Standalone, 0);
-        let tainted = |story: &Story| {
-            story.cluster.snapshot().nodes.iter().filter(|it| !it.shape.taints.is_empty()).count()
-        };
         story.wait(HOLD);
-        assert_eq!(tainted(&story), 2);
+        assert_eq!(story.tainted(), 2);
         if !registered {
             story.cluster.cloud.unregister(&story.name);
         }
         story.mode = mode;
         story.restart();
         story.wait(HOLD + 10);
-        assert_eq!((tainted(&story), story.live()), (0, live));
+        assert_eq!((story.tainted(), story.live()), (0, live));
     }
 }
 

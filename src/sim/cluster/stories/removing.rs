@@ -205,18 +205,15 @@ fn standalone_removes_empty_nodes_after_the_hold_and_keeps_the_annotated_one() {
 
 #[test]
 fn standalone_lifts_its_taint_when_demand_returns_or_after_a_restart() {
-    let tainted = |story: &Story| {
-        story.cluster.fleet().nodes.iter().filter(|(_, it)| !it.taints.is_empty()).count()
-    };
     for restart in [false, true] {
         let (mut story, live) = running(Mode::Standalone, 0);
         story.wait(HOLD);
-        assert_eq!(tainted(&story), 2);
+        assert_eq!(story.tainted(), 2);
         if restart {
             story.restart();
         }
         story.scale(12, 20);
-        assert_eq!((tainted(&story), story.cluster.waiting(), story.live()), (0, 0, live));
+        assert_eq!((story.tainted(), story.cluster.waiting(), story.live()), (0, 0, live));
     }
 }
 
