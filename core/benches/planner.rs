@@ -13,7 +13,7 @@ use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceState};
 use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, Role};
 use fleetnode_core::demand::{Demand, FleetRef, Known};
 use fleetnode_core::planner::{Memory, Settings, Snapshot, plan};
-use fleetnode_core::pod::{Claim, Labels, PodShape};
+use fleetnode_core::pod::{Claim, Labels, Peers, PodShape, Rule, RuleKind, Spread};
 use fleetnode_core::resources::Resources;
 use jiff::Timestamp;
 
@@ -145,7 +145,13 @@ fn fleet(at: usize, teams: usize, layout: Layout, random: &mut Rng) -> Demand {
     if random.bool() {
         shape.claims.push(Claim { name: "dynamic ports".to_owned(), takes: 1, per_node: 1001 });
     }
-    shape.zone_spread = (at % 13 == 12).then_some(1);
+    if at % 13 == 12 {
+        let (name, topology_key) =
+            (format!("spread of fleet-{at}"), "topology.kubernetes.io/zone".to_owned());
+        let peers = Arc::new(Peers { name, topology_key, selectors: Vec::new() });
+        shape.member_of.push(Arc::clone(&peers));
+        shape.rules.push(Rule { kind: RuleKind::Spread(Spread::new(1)), peers });
+    }
     let name = format!("fleet-{at}");
     Demand {
         fleet: Arc::new(FleetRef { namespace: "default".to_owned(), name, ..FleetRef::default() }),

@@ -73,6 +73,8 @@ pub struct NodeShape {
 #[derive(Debug, Clone, Default)]
 pub struct Node {
     pub name: Arc<str>,
+    /// Its `kubernetes.io/hostname` label, where that is not its name.
+    pub hostname: Option<Arc<str>>,
     /// `spec.providerID`; may be empty.
     pub provider_id: Arc<str>,
     pub shape: Arc<NodeShape>,

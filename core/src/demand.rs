@@ -39,6 +39,8 @@ impl fmt::Display for FleetRef {
 pub struct Demand {
     pub fleet: Arc<FleetRef>,
     pub shape: Arc<PodShape>,
+    /// The shapes of its next replicas, in order, where each has volumes of its own already.
+    pub with_volumes: Vec<Arc<PodShape>>,
     /// The decided count. Pods with [`Role::Replica`](crate::cluster::Role) meet it.
     pub replicas: u32,
     /// Who decided, in words fit for a reason: `FleetAutoscaler arena, 25 allocated + buffer 5`.

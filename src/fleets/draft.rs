@@ -10,14 +10,15 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::kind::View;
-use crate::kubernetes::slim::{Charge, Company, Meta, Pod, Settings, Target, Workload};
-use crate::kubernetes::{Name, Objects, Selector, Share, pod_shape};
+use crate::kubernetes::slim::{Charge, Meta, Pod, Settings, Target, TemplateDetails, Workload};
+use crate::kubernetes::{Name, Objects, Samples, Selector, Shapes, Share, Template};
 
 /// What bears on a reading of the cluster besides its objects.
 pub(super) struct Context<'a> {
     pub(super) groups: &'a [Arc<Group>],
     pub(super) now: Timestamp,
     pub(super) decisions: &'a Decisions,
+    pub(super) samples: &'a Samples,
     /// Whether the objects are manifests, whose scalers have yet to correct their counts.
     pub(super) from_files: bool,
 }
@@ -67,9 +68,9 @@ pub(super) struct Draft<'a> {
     pub(super) min_replicas: Option<u32>,
     /// What its scaler sets for a Canary's primary.
     pub(super) primary_bounds: Option<PrimaryBounds>,
-    pub(super) company: Option<&'a Company>,
-    /// Whether its anti-affinity also keeps it from pods that do not return it.
-    pub(super) shuns_strangers: bool,
+    pub(super) details: Option<&'a TemplateDetails>,
+    /// The ordinal of a StatefulSet's first pod.
+    pub(super) first_ordinal: u32,
     pub(super) surge: Share,
     /// The idle pods of an older template according to its status, for when no pod is in sight.
     pub(super) outdated: u32,
@@ -88,7 +89,7 @@ pub(super) struct Seen<'a> {
     pub(super) staying: u32,
     pub(super) outgoing: u32,
     pub(super) gated: u32,
-    /// The newest pod of the current template, with its shape.
+    /// The newest pod of the current template, one that was not resized if possible, with its shape.
     pub(super) newest: Option<(&'a Pod, Arc<PodShape>)>,
 }
 
@@ -112,8 +113,8 @@ impl<'a> Draft<'a> {
             charge: None,
             min_replicas: None,
             primary_bounds: None,
-            company: None,
-            shuns_strangers: false,
+            details: None,
+            first_ordinal: 0,
             surge: Share::Pods(0),
             outdated: 0,
             rollout: None,
@@ -149,12 +150,24 @@ impl<'a> Draft<'a> {
         self.expires = self.expires.into_iter().chain(at).min();
     }
 
+    /// What its next pod will be; without a template, like its newest.
+    fn next_pod(&mut self, shapes: &mut Shapes, samples: &Samples) -> Option<Arc<PodShape>> {
+        let (newest, newest_shape) = self.seen.newest.take().unzip();
+        self.charge = newest.map(|pod| &pod.charge).or(self.charge);
+        let Some((shape, details)) = self.template.as_ref().zip(self.details) else {
+            return newest_shape;
+        };
+        let template = Template { namespace: self.namespace, shape, details, sample: newest };
+        let stand_in = shapes.stand_in(samples, &self.demand.fleet, template);
+        let template = Template { sample: newest.or(stand_in.as_deref()), ..template };
+        self.demand.with_volumes =
+            shapes.replicas_with_volumes(template, &self.demand.fleet.name, self.first_ordinal);
+        Some(shapes.next_pod(template))
+    }
+
     /// Gives its demand a shape and a surge, once its pods have been seen.
-    fn settle(&mut self, now: Timestamp, problems: &mut Vec<String>) {
-        // Injected sidecars, LimitRange defaults and overhead show only on pods.
-        let newest = self.seen.newest.take();
-        self.charge = newest.as_ref().map(|(pod, _)| &pod.charge).or(self.charge);
-        let Some(shape) = newest.map(|(_, shape)| shape).or(self.template.clone()) else {
+    fn settle(&mut self, shapes: &mut Shapes, context: &Context, problems: &mut Vec<String>) {
+        let Some(shape) = self.next_pod(shapes, context.samples) else {
             let fleet = &self.demand.fleet;
             problems.push(format!(
                 "{} {fleet}: it has neither a pod template nor a pod, so its size is unknown",
@@ -169,18 +182,13 @@ impl<'a> Draft<'a> {
             self.limit(free);
             self.demand.decided_by += &format!(", less those behind scheduling gates ({gated})");
         }
-        if self.shuns_strangers {
-            let mut shape = PodShape::clone(&self.demand.shape);
-            shape.unmodelled.push("required anti-affinity that also matches other pods".to_owned());
-            self.demand.shape = pod_shape(&shape);
-        }
         let surge = self.surge.of(self.demand.replicas).min(self.demand.replicas);
         self.demand.surge = surge.min(self.seen.outgoing);
         let unseen = match self.rollout.take() {
             _ if self.seen.outgoing > 0 => None,
             Some((from, cause)) => Some((from, cause, surge)),
             None if self.seen.any => None,
-            None => Some((now, "its rollout".to_owned(), surge.min(self.outdated))),
+            None => Some((context.now, "its rollout".to_owned(), surge.min(self.outdated))),
         };
         if let Some((from, cause, surge @ 1..)) = unseen {
             let replicas = self.demand.replicas;
@@ -232,7 +240,8 @@ impl<'a> Fleets<'a> {
         let mut draft = Draft {
             selector: [&workload.selector, &holder.selector].into_iter().find(|it| !it.is_empty()),
             template: holder.template.clone(),
-            company: Some(&holder.company),
+            details: Some(&holder.details),
+            first_ordinal: workload.first_ordinal,
             charge: Some(&holder.charge),
             surge: surge.unwrap_or(Share::Pods(0)),
             outdated: workload.outdated,
@@ -300,8 +309,11 @@ impl<'a> Fleets<'a> {
         self.problems.push(format!("{kind} {}/{}: {problem}", object.namespace, object.name));
     }
 
-    pub(super) fn settle(&mut self) {
-        self.drafts.iter_mut().for_each(|draft| draft.settle(self.context.now, &mut self.problems));
+    pub(super) fn settle(&mut self, shapes: &mut Shapes) {
+        self.context.samples.keep(self.drafts.iter().map(|draft| &draft.demand.fleet));
+        self.drafts
+            .iter_mut()
+            .for_each(|draft| draft.settle(shapes, self.context, &mut self.problems));
     }
 
     pub(super) fn finish(mut self, cluster: &mut Cluster) {

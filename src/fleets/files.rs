@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::draft::{Context, Decisions};
 use super::{WATCHED, scalers};
 use crate::failure::Failure;
+use crate::kubernetes::Samples;
 use crate::kubernetes::manifests::{self, Check, Files};
 
 pub(crate) struct Manifests(Files);
@@ -29,7 +30,13 @@ impl Manifests {
 
     /// The cluster at `now`, once its scalers have had their say.
     pub(crate) fn cluster(&self, groups: &[Arc<Group>], now: Timestamp) -> Cluster {
-        let context = Context { groups, now, decisions: &Decisions::default(), from_files: true };
+        let context = Context {
+            groups,
+            now,
+            decisions: &Decisions::default(),
+            samples: &Samples::default(),
+            from_files: true,
+        };
         let mut cluster = super::cluster(&self.0.objects, &context);
         cluster.problems.extend(self.0.warnings.iter().cloned());
         if cluster.fleets.is_empty() {

@@ -15,18 +15,22 @@ use super::draft::{Context, Decision, Decisions};
 use super::kind::View;
 use super::sessions::{self, Judges};
 use super::{WATCHED, owners};
+use crate::failure::Failure;
 use crate::kubernetes::api::ApiError;
 use crate::kubernetes::slim::Target;
-use crate::kubernetes::{Cache, Lookup, Name, Objects};
+use crate::kubernetes::{Cache, Lookup, Name, Objects, Samples};
 
 /// How long a decision stands in for a write that the watch has yet to show.
 const DECISION_LIFE: Duration = Duration::from_secs(15);
+const DRY_RUN_TIME: Duration = Duration::from_secs(10);
 
 /// The watches of every kind of fleet. It dereferences to the [`Cache`] that they fill.
 #[derive(Clone)]
 pub(crate) struct Watches {
     cache: Cache,
     decisions: Arc<Mutex<Decisions>>,
+    samples: Arc<Samples>,
+    client: kube::Client,
 }
 
 impl Deref for Watches {
@@ -40,7 +44,22 @@ impl Deref for Watches {
 impl Watches {
     /// Starts watching, until `stop`.
     pub(crate) fn start(client: kube::Client, stop: CancellationToken) -> Self {
-        Self { cache: Cache::start(client, &WATCHED, stop), decisions: Arc::default() }
+        let cache = Cache::start(client.clone(), &WATCHED, stop.clone());
+        let watches = Self { cache, decisions: Arc::default(), samples: Arc::default(), client };
+        let Self { cache, samples, client, .. } = watches.clone();
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            samples.run(&client, || cache.announce()).await
+        }));
+        watches
+    }
+
+    /// For a single plan: waits for the lists, and a little for the dry runs of fleets with no pod.
+    pub(crate) async fn loaded_at_once(&self) -> Result<(), Failure> {
+        self.cache.loaded_at_once().await?;
+        self.cluster(&[], Timestamp::now());
+        let _ =
+            tokio::time::timeout(DRY_RUN_TIME, self.samples.refresh(&self.client, &|| {})).await;
+        Ok(())
     }
 
     /// The cluster as it is now.
@@ -52,7 +71,13 @@ impl Watches {
             decisions.retain(|_, decision| decision.until > now);
             decisions.clone()
         };
-        let context = Context { groups, now, decisions: &decisions, from_files: false };
+        let context = Context {
+            groups,
+            now,
+            decisions: &decisions,
+            samples: &self.samples,
+            from_files: false,
+        };
         let mut cluster = super::cluster(&self.read(), &context);
         cluster.stale = stale;
         cluster.problems.extend(problems);

@@ -14,7 +14,7 @@ mod pods;
 mod policy;
 mod priorities;
 mod quota;
-mod repulsion;
+
 mod sessions;
 #[cfg(test)]
 mod tests;
@@ -30,7 +30,7 @@ pub(crate) use self::kind::FleetKind;
 use self::kind::{DecidesCounts, OwnsPods};
 pub(crate) use self::live::Watches;
 use self::sessions::Judges;
-use crate::kubernetes::{Kind, Objects, built_in};
+use crate::kubernetes::{Kind, Objects, Shapes, built_in};
 
 /// Every kind of fleet. Later ones overrule earlier ones: a ScaledObject its HPA, a Canary them all.
 pub(crate) static KINDS: &[&FleetKind] = &[
@@ -63,9 +63,11 @@ fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
 
     let mut cluster = Cluster { problems: objects.problems(), ..Cluster::default() };
     let judges = Judges::new(owners(), fleets.view());
-    pods::place(&mut fleets, judges, &mut cluster);
-    repulsion::note_strangers(&mut fleets);
-    fleets.settle();
+    let templates: Vec<_> = fleets.drafts.iter().filter_map(|it| it.template.clone()).collect();
+    let mut shapes = Shapes::new(objects, templates.iter().map(|template| &**template));
+    pods::place(&mut fleets, judges, &mut shapes, &mut cluster);
+
+    fleets.settle(&mut shapes);
     quota::apply(&mut fleets);
     fleets.finish(&mut cluster);
     priorities::rank(objects, context.groups, &mut cluster);

@@ -10,13 +10,18 @@ use super::draft::{Draft, Fleets};
 use super::kind::{Member, Verdict};
 use super::sessions::{self, Judges};
 use crate::kubernetes::slim::{Node, Pod, Target};
-use crate::kubernetes::{LabelSet, Name, Objects, Revisions, SelectorIndex, pod_shape};
+use crate::kubernetes::{LabelSet, Name, Objects, Revisions, SelectorIndex, Shapes, Template};
 
 /// Fills in the cluster's nodes, pending pods and DaemonSets, and what each fleet's pods show.
-pub(super) fn place<'a>(fleets: &mut Fleets<'a>, mut judges: Judges<'a>, cluster: &mut Cluster) {
+pub(super) fn place<'s, 'a: 's>(
+    fleets: &mut Fleets<'a>,
+    mut judges: Judges<'a>,
+    shapes: &mut Shapes<'s>,
+    cluster: &mut Cluster,
+) {
     let objects = fleets.objects;
     let nodes = objects.nodes.sorted();
-    cluster.nodes = nodes.iter().map(|node| empty(node)).collect();
+    cluster.nodes = nodes.iter().map(|node| empty(node, shapes)).collect();
     let places: FxHashMap<&Name, usize> = nodes.iter().map(|node| &node.name).zip(0..).collect();
 
     let mut sorter = Sorter::new(fleets);
@@ -31,7 +36,7 @@ pub(super) fn place<'a>(fleets: &mut Fleets<'a>, mut judges: Judges<'a>, cluster
             },
         };
         let verdict = judges.verdict(pod);
-        let sorted = sorter.sort(pod, &verdict);
+        let sorted = sorter.sort(pod, &verdict, shapes);
         match node {
             Some(node) => {
                 node.busy |= verdict.session.is_some();
@@ -48,14 +53,15 @@ pub(super) fn place<'a>(fleets: &mut Fleets<'a>, mut judges: Judges<'a>, cluster
             node.busy = true;
         }
     }
-    cluster.daemon_sets = sorter.daemon_sets(objects);
+    cluster.daemon_sets = sorter.daemon_sets(objects, shapes);
 }
 
-fn empty(node: &Node) -> planned::Node {
+fn empty<'s>(node: &'s Node, shapes: &mut Shapes<'s>) -> planned::Node {
     planned::Node {
         name: node.name.shared(),
         provider_id: node.provider_id.shared(),
-        shape: Arc::clone(&node.shape),
+        hostname: node.hostname.as_ref().map(Name::shared),
+        shape: shapes.of_node(node),
         created: node.created,
         ready: node.ready,
         ready_changed: node.ready_changed,
@@ -106,7 +112,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
         }
     }
 
-    fn sort(&mut self, pod: &'a Pod, verdict: &Verdict<'a>) -> planned::Pod {
+    fn sort(&mut self, pod: &'a Pod, verdict: &Verdict<'a>, shapes: &mut Shapes) -> planned::Pod {
         let member = match verdict.member {
             _ if pod.daemon => self.note_daemon(pod),
             Member::AsOwned => self.fleet_of(pod),
@@ -125,7 +131,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
             Some(_) => Role::Replica,
             None => Role::Other,
         };
-        let shape = Arc::clone(verdict.shape.as_ref().unwrap_or(&pod.shape));
+        let shape = shapes.of_pod(pod, verdict.shape.as_ref().unwrap_or(&pod.shape));
         if let Some(draft) = draft {
             draft.seen.any = true;
             draft.seen.staying += u32::from(role != Role::Terminating);
@@ -157,7 +163,8 @@ impl<'f, 'a> Sorter<'f, 'a> {
             Lineage::Nowhere => {
                 let place = self.fleet_by_labels(pod)?;
                 let template = self.fleets.drafts.get(place)?.template.as_ref();
-                Some((place, template.is_some_and(|template| asks_less(&pod.shape, template))))
+                let is_smaller = template.is_some_and(|template| asks_less(&pod.shape, template));
+                Some((place, is_smaller && !pod.resized))
             }
             Lineage::Elsewhere => None,
         }
@@ -188,15 +195,12 @@ impl<'f, 'a> Sorter<'f, 'a> {
     }
 
     /// Each DaemonSet's pod, with whatever admission added to its newest one.
-    fn daemon_sets(&self, objects: &Objects) -> Vec<Arc<PodShape>> {
+    fn daemon_sets(&self, objects: &Objects, shapes: &mut Shapes) -> Vec<Arc<PodShape>> {
         let sets = objects.daemon_sets.sorted().into_iter().filter(|set| !set.meta.deleting);
-        sets.map(|set| match self.newest_daemons.get(&(&set.meta.namespace, &set.meta.name)) {
-            Some(pod) if asks_less(&set.template, &pod.shape) => {
-                let mut shape = PodShape::clone(&set.template);
-                shape.requests.raise_to(&pod.shape.requests);
-                pod_shape(&shape)
-            }
-            _ => Arc::clone(&set.template),
+        sets.map(|set| {
+            let (namespace, shape, details) = (&set.meta.namespace, &set.template, &set.details);
+            let sample = self.newest_daemons.get(&(namespace, &set.meta.name)).copied();
+            shapes.next_pod(Template { namespace, shape, details, sample })
         })
         .collect()
     }
@@ -222,7 +226,7 @@ fn offer<'a>(draft: &mut Draft<'a>, pod: &'a Pod, shape: &Arc<PodShape>) {
 }
 
 fn is_newer(pod: &Pod, than: &Pod) -> bool {
-    (pod.created, &pod.name) > (than.created, &than.name)
+    (!pod.resized, pod.created, &pod.name) > (!than.resized, than.created, &than.name)
 }
 
 /// Whether it asks for less of any resource than `other` does.

@@ -4,7 +4,10 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::objects::Objects;
-use super::slim::{Crd, PRIORITY_EXPANDER, Priorities, Quota, Target};
+use super::slim::{
+    Crd, CsiNode, LimitRange, Namespace, PRIORITY_EXPANDER, PersistentVolume,
+    PersistentVolumeClaim, Priorities, Quota, RuntimeClass, StorageClass, Target,
+};
 use super::table::{AnyTable, Slim};
 
 pub(super) type Place = for<'a> fn(&'a mut Objects, &Kind) -> &'a mut dyn AnyTable;
@@ -28,8 +31,6 @@ pub(crate) struct Kind {
     pub(super) has_targets: bool,
     /// Whether each of its objects stands for one pod, and chooses that pod's host ports.
     pub(super) wraps_pod: bool,
-    /// Adds to a manifest what the kind's controller would add to its pods.
-    pub(super) complete: fn(&mut Value),
     pub(super) place: Place,
 }
 
@@ -60,6 +61,13 @@ pub(crate) fn built_in() -> Vec<Kind> {
         Kind::daemon_sets(),
         Kind::of::<Priorities>(BuiltIn, "v1", "ConfigMap").named(PRIORITY_EXPANDER),
         Kind::of::<Quota>(BuiltIn, "v1", "ResourceQuota"),
+        Kind::of::<LimitRange>(BuiltIn, "v1", "LimitRange"),
+        Kind::of::<RuntimeClass>(BuiltIn, "node.k8s.io/v1", "RuntimeClass"),
+        Kind::of::<Namespace>(BuiltIn, "v1", "Namespace"),
+        Kind::of::<PersistentVolume>(BuiltIn, "v1", "PersistentVolume"),
+        Kind::of::<PersistentVolumeClaim>(BuiltIn, "v1", "PersistentVolumeClaim"),
+        Kind::of::<StorageClass>(BuiltIn, "storage.k8s.io/v1", "StorageClass"),
+        Kind::of::<CsiNode>(BuiltIn, "storage.k8s.io/v1", "CSINode"),
     ]
 }
 
@@ -82,7 +90,7 @@ impl Kind {
             replicas_at: None,
             has_targets: false,
             wraps_pod: false,
-            complete: |_| {},
+
             place,
         }
     }
@@ -126,10 +134,6 @@ impl Kind {
 
     pub(crate) fn wrapping_pods(self) -> Self {
         Self { wraps_pod: true, ..self }
-    }
-
-    pub(crate) fn completed_by(self, complete: fn(&mut Value)) -> Self {
-        Self { complete, ..self }
     }
 
     pub(crate) fn is(&self, group: &str, name: &str) -> bool {

@@ -106,6 +106,10 @@ impl Selector {
         requirements.map(Self).ok_or_else(|| format!("{text:?} is not a label selector"))
     }
 
+    pub(super) fn of(requirements: Vec<Requirement>) -> Self {
+        Self(requirements)
+    }
+
     /// Selects by one label.
     pub(crate) fn on(key: &str, value: &str) -> Self {
         let values = vec![value.to_owned()];

@@ -14,4 +14,5 @@ mod forecast;
 mod modes;
 mod rig;
 mod scaler;
+mod scheduler;
 mod serve;

@@ -10,6 +10,7 @@ use super::demand::location::Locations;
 use super::demand::stall::Stalls;
 use super::floor::FloorMemory;
 use super::placement::Assignments;
+use super::placement::refusals::Refusals;
 use super::survey::SurveyMemory;
 use super::survey::ownership::ClusterTags;
 use crate::cloud::GroupName;
@@ -23,6 +24,7 @@ pub struct Memory {
     /// In the order of their names.
     pub(super) groups: Vec<(GroupName, GroupMemory)>,
     pub(super) stalls: Stalls,
+    pub(super) refusals: Refusals,
     /// It knows groups by their place in `groups`.
     pub(super) assignments: Assignments,
     pub(super) locations: Locations,

@@ -29,7 +29,7 @@ pub use placement::budget::ClusterLimit;
 pub use plan::{FleetShare, GroupPlan, NextChange, Plan};
 pub use planning::plan;
 pub use shortfall::shortfall;
-pub use survey::matching::is_passing;
 pub use survey::members::State as InstanceCondition;
 pub use survey::model::Origin;
 pub use survey::ownership::Ownership;
+pub use survey::taints::is_passing;

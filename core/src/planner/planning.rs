@@ -36,19 +36,21 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Pl
 
     // Each group's pods are counted as soon as its hosts are made, while they are in the cache.
     let mut counter = PodCounter::new(cluster);
-    let pools = hosts::of_each(&surveys, &cluster.daemon_sets).zip(&memory.groups);
-    let pools = pools.map(|(hosts, (_, memory))| {
-        let shares = counter.visit(&hosts);
-        Pool::new(hosts, shares, memory.floor.last())
-    });
-    let mut pools: Vec<_> = pools.collect();
+    let hosts = hosts::of_each(&surveys, &cluster.daemon_sets);
+    let (shares, hosts): (Vec<_>, Vec<_>) =
+        hosts.map(|hosts| (counter.visit(&hosts), hosts)).unzip();
+    let pools = hosts.iter().zip(shares).zip(&memory.groups);
+    let mut pools: Vec<_> =
+        pools.map(|((hosts, shares), (_, it))| Pool::new(hosts, shares, it.floor.last())).collect();
     let mut sets = pod_sets(snapshot, counter.finish(&index), &mut memory.locations);
 
     let chooser = Chooser::new(&pools, &cluster.priorities);
     let upcoming =
         placement::prepare(&mut sets, &pools, &chooser, snapshot, &mut memory.stalls, clock);
+    let mut topology =
+        placement::topology(cluster, &mut sets, &mut pools, &mut memory.refusals, clock);
     let mut budget = Budget::new(snapshot, &index, &surveys);
-    placement::place(&mut sets, &mut pools, &mut budget, &mut memory.assignments);
+    placement::place(&mut sets, &mut pools, &mut budget, &mut topology, &mut memory.assignments);
     memory.stalls.watch(&sets, clock);
     let unplaced = notices::unplaced(&sets, &pools, &chooser, &budget);
 

@@ -10,6 +10,7 @@ use super::memory::{Memory, StoredMemory};
 use super::placement::bins::{Bins, Run};
 use super::placement::choice::find;
 use super::placement::pool::{LastPlan, Pool};
+use super::placement::topology::needs_topology;
 use super::plan::Plan;
 use super::planning::survey_groups;
 use super::survey::hosts::{self, ShapeCounts};
@@ -39,8 +40,9 @@ pub fn shortfall(
     let mut index = NodeIndex::new(&snapshot.cluster.nodes);
     let clock = &mut Clock::new(plan.at.into(), false, &mut memory.gaps);
     let surveys = survey_groups(snapshot, &mut index, &mut memory, clock);
-    let hosts = hosts::of_each(&surveys, &snapshot.cluster.daemon_sets);
-    let pools: Vec<_> = hosts.map(|it| Pool::new(it, Vec::new(), LastPlan::default())).collect();
+    let hosts: Vec<_> = hosts::of_each(&surveys, &snapshot.cluster.daemon_sets).collect();
+    let pools: Vec<_> =
+        hosts.iter().map(|it| Pool::new(it, Vec::new(), LastPlan::default())).collect();
     let asked = find(&pools, group)?;
     let (_, new_node) = pools[asked].new_node()?;
 
@@ -49,9 +51,10 @@ pub fn shortfall(
         if !pod.unschedulable || pod.role == Role::Terminating {
             continue;
         }
-        // Only a fleet's peers are known, so only its spread has been planned for.
-        let unknown = !pod.shape.unmodelled.is_empty()
-            || (pod.shape.zone_spread.is_some() && pod.fleet.is_none());
+        // The plan buys for a fleet's rules. Of other pods, only the room is known here.
+        let shape = &*pod.shape;
+        let by_node = !shape.volume_affinity.is_empty() || shape.rules.iter().any(needs_topology);
+        let unknown = !shape.unmodelled.is_empty() || (by_node && pod.fleet.is_none());
         if unknown && pools[asked].takes(&pod.shape) {
             return None;
         }

@@ -3,7 +3,7 @@
 use fleetnode_core::pod::{Effect, Operator, PodShape, Taint, Toleration};
 use fleetnode_core::resources::Resources;
 
-use crate::world::{GIB, GPU, World, ZONE, labels, pod, requirement, taint};
+use crate::world::{GIB, GPU, World, ZONE, labels, pod, requirement, spread, taint};
 
 fn three_groups() -> World {
     let mut world = World::of(&["a", "b", "c"]);
@@ -137,7 +137,7 @@ fn per_zone() -> World {
         world.group(group).zones = vec![zone.into()];
         world.template(group).labels.insert(ZONE.into(), zone.into());
     }
-    world.shape().zone_spread = Some(1);
+    spread(world.shape(), "arena", ZONE);
     world
 }
 
@@ -175,7 +175,7 @@ fn a_group_that_spans_zones_serves_a_spread_but_no_single_zone() {
     let mut world = World::arena(30);
     world.group(0).zones = vec!["1a".into(), "1b".into()];
     world.template(0).labels.insert(ZONE.into(), "1a".into());
-    world.shape().zone_spread = Some(1);
+    spread(world.shape(), "arena", ZONE);
     world.shape().required_affinity = vec![vec![requirement(ZONE, Operator::In, &["1a", "1b"])]];
     assert_eq!(world.floor(), 10);
     world.shape().node_selector = labels(&[(ZONE, "1a")]);

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use fleetnode_core::cluster::{Node, Pod, Role};
-use fleetnode_core::pod::{Claim, Toleration};
+use fleetnode_core::pod::{Claim, HOSTNAME, Toleration};
 use fleetnode_core::resources::Resources;
 use proptest::prelude::{ProptestConfig, any, proptest};
 use proptest::test_runner::RngSeed;
 
 use crate::kubernetes::{fits, used};
-use crate::world::{GIB, GPU, MINUTE, World, ZONE, labels, pod, schedule, taint};
+use crate::world::{GIB, GPU, MINUTE, World, ZONE, labels, pod, schedule, spread, taint};
 
 const NAMES: [&str; 10] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
 
@@ -96,7 +96,8 @@ fn troubled(random: &mut Rng) -> World {
         (fleet.forecast, fleet.surge) = (random.u32(..40), random.u32(..4));
         fleet.known = vec![schedule(now + random.i64(0..400), now + 5000, random.u32(..40))];
         match random.u8(..8) {
-            0 => Arc::make_mut(&mut fleet.shape).zone_spread = Some(1),
+            0 => spread(Arc::make_mut(&mut fleet.shape), &fleet.fleet.name, ZONE),
+            3 => spread(Arc::make_mut(&mut fleet.shape), &fleet.fleet.name, HOSTNAME),
             1 => Arc::make_mut(&mut fleet.shape).requests.memory = i64::MAX,
             2 => fleet.replicas = u32::MAX,
             _ => {}

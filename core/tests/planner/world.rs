@@ -12,7 +12,9 @@ use fleetnode_core::demand::{Demand, FleetRef, Known};
 use fleetnode_core::planner::{
     GroupPlan, Memory, Plan, Reason, Settings, Snapshot, plan, shortfall,
 };
-use fleetnode_core::pod::{Effect, Labels, Operator, PodShape, Requirement, Taint};
+use fleetnode_core::pod::{
+    Effect, Labels, Operator, Peers, PodShape, Requirement, Rule, RuleKind, Spread, Taint,
+};
 use fleetnode_core::resources::Resources;
 use fleetnode_core::time::Now;
 use jiff::Timestamp;
@@ -42,6 +44,23 @@ pub(crate) fn taint(key: &str) -> Taint {
 pub(crate) fn requirement(key: &str, operator: Operator, values: &[&str]) -> Requirement {
     let values = values.iter().map(|value| (*value).to_owned()).collect();
     Requirement { key: key.to_owned(), operator, values }
+}
+
+/// Gives the pod a rule over this topology key, about the pods that `name` stands for.
+pub(crate) fn add_rule(pod: &mut PodShape, kind: RuleKind, name: &str, key: &str) -> Arc<Peers> {
+    let peers = Arc::new(Peers {
+        name: format!("{name} over {key}"),
+        topology_key: key.to_owned(),
+        selectors: Vec::new(),
+    });
+    pod.rules.push(Rule { kind, peers: Arc::clone(&peers) });
+    peers
+}
+
+/// Has such pods spread themselves with a `maxSkew` of 1.
+pub(crate) fn spread(pod: &mut PodShape, fleet: &str, key: &str) {
+    let peers = add_rule(pod, RuleKind::Spread(Spread::new(1)), &format!("spread of {fleet}"), key);
+    pod.member_of.push(peers);
 }
 
 pub(crate) fn schedule(from: i64, until: i64, replicas: u32) -> Known {

@@ -90,6 +90,8 @@ rbac:
   create: true
   # Other kinds with /scale that your autoscalers point at: [{apiGroup: example.com, resource: widgets}].
   extraTargets: []
+  # Let fleetnode dry-run a pod of each fleet at zero, to see what webhooks inject. It grants `create` on all pods.
+  podDryRun: false
 
 networkPolicy:
   enabled: true

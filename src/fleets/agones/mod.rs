@@ -20,7 +20,7 @@ pub(crate) use self::fleet::{Fleet, GameServerSet};
 pub(crate) use self::revisions::Revisions;
 pub(crate) use self::server::{GameServer, ServerState};
 pub(crate) use self::servers::Servers;
-use self::template::add_sidecar;
+
 use super::draft::{Draft, Fleets};
 use super::kind::{DecidesCounts, FleetKind, Judge, OwnsPods, Permission, Session, View};
 use super::policy;
@@ -35,8 +35,8 @@ pub(super) static KIND: FleetKind = FleetKind {
     name: "Agones",
     objects: || {
         vec![
-            Kind::of::<Fleet>(Origin::Crd, API, "Fleet").completed_by(add_sidecar),
-            Kind::of::<GameServerSet>(Origin::Crd, API, "GameServerSet").completed_by(add_sidecar),
+            Kind::of::<Fleet>(Origin::Crd, API, "Fleet"),
+            Kind::of::<GameServerSet>(Origin::Crd, API, "GameServerSet"),
             game_servers(),
             Kind::of::<FleetAutoscaler>(Origin::Crd, "autoscaling.agones.dev/v1", AUTOSCALER),
             Kind::of::<Controller>(Origin::BuiltIn, "apps/v1", "Deployment")
@@ -49,7 +49,7 @@ pub(super) static KIND: FleetKind = FleetKind {
 };
 
 fn game_servers() -> Kind {
-    Kind::of::<GameServer>(Origin::Crd, API, "GameServer").wrapping_pods().completed_by(add_sidecar)
+    Kind::of::<GameServer>(Origin::Crd, API, "GameServer").wrapping_pods()
 }
 
 fn target(fleet: &str) -> Target {
@@ -87,7 +87,7 @@ impl OwnsPods for Agones {
         for fleet in objects.all::<Fleet>().sorted() {
             let draft = Draft {
                 template: Some(controller::with_ranges(controller, &fleet.template.shape)),
-                company: Some(&fleet.template.company),
+                details: Some(&fleet.template.details),
                 charge: Some(&fleet.template.charge),
                 surge: fleet.surge,
                 ..Draft::new(&fleet.meta, &fleet.target, fleet.replicas)

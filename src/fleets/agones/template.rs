@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use fleetnode_core::pod::{Claim, PodShape};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::kubernetes::json::{Text, digest, parse_part};
 use crate::kubernetes::pod_shape;
 use crate::kubernetes::slim::shape::{Container, PodTemplate, host_port};
-use crate::kubernetes::slim::{Charge, Company, Eviction};
+use crate::kubernetes::slim::{Charge, Eviction, TemplateDetails};
 
 const SIDECAR: &str = "agones-gameserver-sidecar";
 const SIDECAR_CPU_MILLIS: i64 = 30;
@@ -66,7 +66,7 @@ impl ServerSpec {
         let pod = &mut self.template;
         pod.metadata.labels.insert("agones.dev/role".to_owned(), Text("gameserver".to_owned()));
         if !pod.spec.containers.iter().chain(&pod.spec.init_containers).any(|c| c.name == SIDECAR) {
-            pod.spec.containers.push(Container::asking(SIDECAR_CPU_MILLIS));
+            pod.spec.containers.push(Container::assumed(SIDECAR, SIDECAR_CPU_MILLIS));
         }
         let mut shape = pod.unshared(namespace);
         let mut ranges = BTreeMap::<&str, u32>::new();
@@ -97,7 +97,7 @@ impl ServerSpec {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ServerTemplate {
     pub(crate) shape: Arc<PodShape>,
-    pub(crate) company: Company,
+    pub(crate) details: TemplateDetails,
     pub(crate) charge: Charge,
     /// A hash of its images.
     pub(crate) images: u64,
@@ -111,7 +111,7 @@ impl ServerTemplate {
         let (images, shape) = (spec.template.images(), spec.shape(namespace));
         Ok(Self {
             shape,
-            company: spec.template.company(namespace),
+            details: spec.template.details(),
             charge: Charge::of(&spec.template.spec),
             images,
             digest: digest(written),
@@ -122,14 +122,4 @@ impl ServerTemplate {
 /// The name of the claim on a range of ports.
 pub(super) fn range_claim(range: &str) -> String {
     format!("Agones' {range} port range")
-}
-
-/// Writes the sidecar into a manifest, so that a LimitRange's defaults reach it.
-pub(super) fn add_sidecar(object: &mut Value) {
-    for spec in ["/spec/template/spec", "/spec/template/spec/template/spec"] {
-        if let Some(Value::Array(containers)) = object.pointer_mut(&format!("{spec}/containers")) {
-            let requests = json!({"cpu": format!("{SIDECAR_CPU_MILLIS}m")});
-            containers.push(json!({"name": SIDECAR, "resources": {"requests": requests}}));
-        }
-    }
 }

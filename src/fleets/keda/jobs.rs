@@ -15,7 +15,7 @@ use super::triggers::{Combine, Triggers};
 use crate::kubernetes::json::{Count, Text, parse};
 use crate::kubernetes::slim::meta::{Condition, Raw};
 use crate::kubernetes::slim::shape::PodTemplate;
-use crate::kubernetes::slim::{Charge, Company, Meta, Settings};
+use crate::kubernetes::slim::{Charge, Meta, Settings, TemplateDetails};
 use crate::kubernetes::{Name, Selector, Slim};
 
 pub(super) const SCALED_JOB_LABEL: &str = "scaledjob.keda.sh/name";
@@ -25,7 +25,7 @@ pub(crate) struct ScaledJob {
     pub(crate) meta: Meta,
     pub(crate) settings: Settings,
     pub(crate) template: Option<Arc<PodShape>>,
-    pub(crate) company: Company,
+    pub(crate) details: TemplateDetails,
     pub(crate) charge: Charge,
     /// Selects the pods of its Jobs.
     pub(crate) selector: Selector,
@@ -136,7 +136,7 @@ impl Slim for ScaledJob {
             meta: metadata.slim(),
             settings: metadata.settings(faults),
             template: job.template.shape(&metadata.namespace),
-            company: job.template.company(&metadata.namespace),
+            details: job.template.details(),
             selector: Selector::on(SCALED_JOB_LABEL, &metadata.name),
             pods_per_job: job.pods(0),
             min: min.min(max),

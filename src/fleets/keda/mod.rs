@@ -119,7 +119,7 @@ fn scale_jobs<'a>(fleets: &mut Fleets<'a>, job: &'a ScaledJob, jobs: &Jobs) {
         runs_jobs: true,
         keeps_outdated: job.gradual,
         template: job.template.clone(),
-        company: Some(&job.company),
+        details: Some(&job.details),
         charge: Some(&job.charge),
         ..Draft::new(&job.meta, &target, jobs.pods)
     };

@@ -3,6 +3,8 @@
 mod faults;
 pub(super) mod files;
 mod limits;
+mod next_pod;
+mod scheduling;
 mod sessions;
 mod shapes;
 
@@ -22,7 +24,7 @@ pub(super) use super::agones::tests::{autoscaler, fleet, server, server_set};
 use super::draft::{Context, Decisions};
 use super::{WATCHED, cluster};
 pub(super) use crate::kubernetes::slim::Target;
-use crate::kubernetes::{Kind, Objects};
+use crate::kubernetes::{Kind, Objects, Samples};
 
 /// A Saturday.
 pub(super) const NOW: &str = "2031-03-08T12:00:00Z";
@@ -35,6 +37,7 @@ pub(super) fn time(text: &str) -> Timestamp {
 pub(super) struct World {
     pub(super) objects: Objects,
     pub(super) decisions: Decisions,
+    samples: Samples,
     pub(super) from_files: bool,
 }
 
@@ -43,6 +46,7 @@ impl World {
         let mut world = Self {
             objects: Objects::new(&WATCHED),
             decisions: Decisions::default(),
+            samples: Samples::default(),
             from_files: false,
         };
         for object in objects {
@@ -81,7 +85,13 @@ impl World {
         let (groups, decisions) = (&[self.group()], &self.decisions);
         cluster(
             &self.objects,
-            &Context { groups, now: time(now), decisions, from_files: self.from_files },
+            &Context {
+                groups,
+                now: time(now),
+                decisions,
+                samples: &self.samples,
+                from_files: self.from_files,
+            },
         )
     }
 

@@ -28,10 +28,14 @@ fn requests_are_the_schedulers() {
         (json!({"containers": [with(limit.clone(), asks("0"))]}), 0),
         (with(asks("3"), json!({"overhead": {"cpu": "250m"}})), 3250),
         (limit.clone(), 1000),
+        (with(limit.clone(), json!({"containers": [asks("0")]})), 0),
         (with(limit.clone(), json!({"containers": [{}]})), 2000),
     ] {
         assert_eq!(shape(spec.clone()).requests.cpu, cpu, "{spec}");
     }
+    let pages = |size| json!({"resources": {"limits": {"hugepages-2Mi": size}}});
+    let pooled = shape(with(pages("4Gi"), json!({"containers": [pages("1Gi")]})));
+    assert_eq!(pooled.requests.get("hugepages-2Mi"), 4 << 30);
     let gpu = shape(json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]}));
     assert_eq!((gpu.requests.get("nvidia.com/gpu"), gpu.requests.pods), (1, 1));
 }
@@ -58,36 +62,6 @@ fn ports_are_claims() {
     );
     assert_eq!(arena(json!([{"portPolicy": "Static", "hostPort": 7777}])).floor(), 9);
     assert_eq!(arena(json!(vec![json!({}); 300])).floor(), 3);
-}
-
-#[test]
-fn one_pod_a_node_and_zone_spread_are_modelled_and_the_rest_is_named() {
-    let required = |kind: &str, app: &str, key: &str| {
-        let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
-        shape(
-            json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
-        )
-    };
-    let spread = |key: &str, when: &str| {
-        shape(
-            json!({"topologySpreadConstraints": [{"maxSkew": 2, "topologyKey": key, "whenUnsatisfiable": when}]}),
-        )
-    };
-    let (host, zone) = ("kubernetes.io/hostname", "topology.kubernetes.io/zone");
-    let alone = required("podAntiAffinity", "web", host);
-    assert_eq!(claims(&alone), [("anti-affinity to app=web in default", 1, 1)]);
-    assert_eq!(spread(zone, "DoNotSchedule").zone_spread, Some(2));
-    assert_eq!(spread(zone, "ScheduleAnyway"), shape(json!({})));
-    assert!(alone.unmodelled.is_empty());
-    for (shape, words) in [
-        (required("podAntiAffinity", "db", host), "anti-affinity to other pods"),
-        (required("podAntiAffinity", "web", zone), "anti-affinity over topology"),
-        (required("podAffinity", "db", host), "pod affinity over"),
-        (spread(host, "DoNotSchedule"), "topology spread over"),
-        (shape(json!({"volumes": [{"persistentVolumeClaim": {}}]})), "persistent volume"),
-    ] {
-        assert!(shape.unmodelled[0].contains(words) && shape.claims.is_empty(), "{shape:?}");
-    }
 }
 
 #[test]
@@ -127,39 +101,4 @@ fn a_daemon_sets_pods_share_one_shape_and_show_what_was_injected() {
         (cluster.daemon_sets[0].requests.cpu, world.count(Role::Daemon), world.floor()),
         (150, 2, 0)
     );
-}
-
-#[test]
-fn anti_affinity_that_also_matches_other_pods_is_named() {
-    let selector = json!({"matchLabels": {(crate::fleets::agones::tests::ROLE): "gameserver"}});
-    let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
-    let anti =
-        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    let alone = |name| {
-        let mut fleet = fleet(name, 3, "1");
-        fleet["spec"]["template"]["spec"]["template"]["spec"]["affinity"] = anti.clone();
-        fleet
-    };
-    let server = json!({"metadata": {"labels": selector["matchLabels"]}});
-    for (other, named) in [
-        (alone("duel"), false),
-        (pod("web", 0, "1", "n0"), false),
-        (fleet("lobby", 3, "1"), true),
-        (with(pod("web", 0, "1", "n0"), server), true),
-    ] {
-        let warnings = World::of([alone("arena"), other.clone(), node("n0")]).plan(NOW).warnings;
-        assert_eq!(warnings.concat().contains("default/arena: not modelled"), named, "{other}");
-    }
-}
-
-#[test]
-fn volume_claim_templates_and_min_domains_are_named() {
-    let spread = json!({"topologyKey": "topology.kubernetes.io/zone", "minDomains": 3});
-    for (spec, words) in [
-        (json!({"volumeClaimTemplates": [{}]}), "persistent volume"),
-        (json!({"template": {"spec": {"topologySpreadConstraints": [spread]}}}), "minDomains"),
-    ] {
-        let set = with(deployment("db", 3, "1"), json!({"kind": "StatefulSet", "spec": spec}));
-        assert!(World::of([followed(set)]).plan(NOW).warnings[0].contains(words));
-    }
 }

@@ -1,6 +1,5 @@
 //! A cluster's objects read from files, for `plan -f`.
 
-mod admission;
 pub(crate) mod documents;
 mod files;
 mod value;
@@ -10,7 +9,6 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use self::admission::Admission;
 use super::json::tidy;
 use super::kinds::CRD;
 use super::{Key, Kind, Objects, title};
@@ -55,15 +53,9 @@ impl Files {
             return Err(format!("{}: it holds no Kubernetes object", names.join(", ")));
         }
 
-        let mut admission = Admission::default();
-        for document in &documents {
-            all.check_kind(document, kinds)?;
-            admission.learn(document).map_err(|fault| document.blame(&fault))?;
-        }
         for document in &mut documents {
+            all.check_kind(document, kinds)?;
             let own: Vec<_> = kinds.iter().filter(|kind| document.is(kind)).collect();
-            own.iter().for_each(|kind| (kind.complete)(&mut document.object));
-            admission.admit(document);
             own.into_iter().try_for_each(|kind| all.store(kind, document))?;
         }
         // Which other kinds matter shows only once the scalers are read.
@@ -141,6 +133,9 @@ impl Files {
     }
 }
 
+const CLUSTER_WIDE: [&str; 6] =
+    ["Node", "CSINode", "Namespace", "PersistentVolume", "RuntimeClass", "StorageClass"];
+
 impl Document {
     fn is(&self, kind: &Kind) -> bool {
         kind.is(self.group(), self.kind())
@@ -161,7 +156,7 @@ impl Document {
 
     fn namespace(&self) -> &str {
         match self.object["metadata"]["namespace"].as_str() {
-            _ if matches!(self.kind(), "Node" | "RuntimeClass") => "",
+            _ if CLUSTER_WIDE.contains(&self.kind()) => "",
             None | Some("") => "default",
             Some(namespace) => namespace,
         }

@@ -30,6 +30,7 @@ pub(crate) struct RawMeta {
     pub(crate) uid: String,
     pub(crate) labels: TextMap,
     pub(crate) annotations: TextMap,
+    pub(crate) generation: u64,
     owner_references: Vec<RawOwner>,
     #[serde(deserialize_with = "or_epoch")]
     pub(crate) creation_timestamp: Timestamp,

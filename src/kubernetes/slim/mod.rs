@@ -1,5 +1,6 @@
 //! The little that fleetnode keeps of each kind of object, and how it is read from JSON.
 
+mod admission;
 mod charge;
 mod eviction;
 pub(crate) mod meta;
@@ -9,16 +10,24 @@ mod pod;
 mod priorities;
 mod program;
 mod quota;
+mod requests;
+mod rules;
 pub(crate) mod shape;
+mod storage;
 pub(crate) mod workload;
 
+pub(crate) use admission::{LimitRange, Namespace, RuntimeClass};
 pub(crate) use charge::Charge;
 pub(crate) use eviction::Eviction;
 pub(crate) use meta::{Crd, Meta, Settings, Target};
 pub(crate) use node::Node;
-pub(crate) use placement::Company;
 pub(crate) use pod::Pod;
 pub(crate) use priorities::{PRIORITY_EXPANDER, Priorities};
 pub(crate) use program::Programs;
 pub(crate) use quota::{Quota, QuotaLimit};
+pub(crate) use requests::Requests;
+pub(crate) use shape::TemplateDetails;
+pub(crate) use storage::{
+    CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeSource,
+};
 pub(crate) use workload::{DaemonSet, Workload};

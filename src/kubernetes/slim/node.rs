@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use fleetnode_core::cluster::NodeShape;
-use fleetnode_core::pod::Taint;
+use fleetnode_core::pod::{HOSTNAME, Taint};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::meta::{Condition, RawMeta, salvaged};
-use super::placement::HOSTNAME;
 use super::shape::{Amounts, resources};
 use crate::kubernetes::intern::{Name, node_shape};
 use crate::kubernetes::json::parse;
@@ -18,6 +17,8 @@ use crate::kubernetes::table::Slim;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Node {
     pub(crate) name: Name,
+    /// Its `kubernetes.io/hostname` label, where that is not its name.
+    pub(crate) hostname: Option<Name>,
     pub(crate) provider_id: Name,
     pub(crate) shape: Arc<NodeShape>,
     pub(crate) created: Timestamp,
@@ -66,6 +67,7 @@ impl Slim for Node {
         let ready = Condition::find(&status.conditions, "Ready");
         let disabled = metadata.annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled");
         Ok(Self {
+            hostname: metadata.label(HOSTNAME).filter(|it| *it != &*metadata.name).map(Name::from),
             provider_id: spec.provider_id,
             shape: node_shape(&shape),
             created: metadata.creation_timestamp,

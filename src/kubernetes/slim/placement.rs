@@ -1,22 +1,20 @@
-//! The rules of a pod's spec that say where it may run.
+//! The parts of a pod's spec that choose among nodes: selectors, node affinity and tolerations.
 
-use fleetnode_core::pod::{Claim, Effect, NodeTerm, PodShape, Toleration};
+use fleetnode_core::pod::{Effect, NodeTerm, PodShape, Toleration};
 use serde::Deserialize;
-use serde::de::{IgnoredAny, IntoDeserializer};
+use serde::de::IntoDeserializer;
 
+use super::rules::{PodAffinity, rules};
 use super::shape::PodSpec;
 use crate::kubernetes::json::{Text, TextMap};
-use crate::kubernetes::labels::{LabelSet, RawRequirement, Selector};
-
-pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
-const ZONES: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+use crate::kubernetes::labels::RawRequirement;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Affinity {
     node_affinity: NodeAffinity,
-    pod_affinity: PodAffinity,
-    pod_anti_affinity: PodAffinity,
+    pub(super) pod_affinity: PodAffinity,
+    pub(super) pod_anti_affinity: PodAffinity,
 }
 
 impl Affinity {
@@ -37,8 +35,14 @@ struct NodeAffinity {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeTerms {
+pub(super) struct NodeTerms {
     node_selector_terms: Vec<Term>,
+}
+
+impl NodeTerms {
+    pub(super) fn terms(&self) -> Vec<NodeTerm> {
+        self.node_selector_terms.iter().map(Term::requirements).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -52,38 +56,17 @@ struct Preference {
 #[serde(default, rename_all = "camelCase")]
 struct Term {
     match_expressions: Vec<RawRequirement>,
-    match_fields: Vec<IgnoredAny>,
+    match_fields: Vec<RawRequirement>,
 }
 
 impl Term {
     fn requirements(&self) -> NodeTerm {
-        self.match_expressions.iter().map(RawRequirement::checked).collect()
+        self.match_expressions
+            .iter()
+            .chain(&self.match_fields)
+            .map(RawRequirement::checked)
+            .collect()
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Vec<PodTerm>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodTerm {
-    label_selector: Option<Selector>,
-    topology_key: String,
-    namespaces: Vec<String>,
-    namespace_selector: Option<Selector>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spread {
-    max_skew: u32,
-    topology_key: String,
-    when_unsatisfiable: String,
-    min_domains: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,61 +92,23 @@ impl TryFrom<String> for AnyEffect {
     }
 }
 
-/// A template's labels, and its anti-affinity that is modelled as one such pod a node.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Company {
-    pub(crate) labels: LabelSet,
-    /// Each selector, with the name of the claim that stands for it.
-    pub(crate) shuns: Vec<(Selector, String)>,
-}
-
-impl Company {
-    pub(crate) fn of(spec: &PodSpec, namespace: &str, labels: &TextMap) -> Self {
-        let terms = spec.affinity.pod_anti_affinity.required.iter();
-        let shuns = terms.filter_map(|term| {
-            Some((term.label_selector.clone()?, one_a_node(term, namespace, labels)?))
-        });
-        Self { labels: LabelSet::new(labels), shuns: shuns.collect() }
-    }
-}
-
 /// Fills in everything of `shape` that limits the pod's choice of node.
 pub(crate) fn place(spec: &PodSpec, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
     let selector = spec.node_selector.iter();
     shape.node_selector = selector.map(|(key, value)| (key.clone(), value.0.clone())).collect();
     tolerate(&spec.tolerations, shape);
     choose_nodes(&spec.affinity.node_affinity, shape);
-    for term in &spec.affinity.pod_anti_affinity.required {
-        repel(term, namespace, labels, shape);
-    }
-    for term in &spec.affinity.pod_affinity.required {
-        shape.unmodelled.push(format!("required pod affinity over {}", term.topology_key));
-    }
-    for spread in &spec.topology_spread_constraints {
-        match (&*spread.when_unsatisfiable, &*spread.topology_key) {
-            ("ScheduleAnyway", _) => {}
-            (_, key) if ZONES.contains(&key) => {
-                let skew = spread.max_skew.max(1);
-                shape.zone_spread = Some(shape.zone_spread.map_or(skew, |other| other.min(skew)));
-                if spread.min_domains > 1 {
-                    shape.unmodelled.push("the minDomains of a spread over zones".to_owned());
-                }
-            }
-            (_, key) => shape.unmodelled.push(format!("required topology spread over {key}")),
-        }
-    }
-    if spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some()) {
-        shape.unmodelled.push(VOLUME.to_owned());
-    }
+    shape.rules = rules(spec, namespace, labels);
     if !spec.resource_claims.is_empty() {
         shape.unmodelled.push("dynamic resource claims".to_owned());
+    }
+    if !matches!(&*spec.scheduler_name, "" | "default-scheduler") {
+        shape.unmodelled.push(format!("the scheduler {}", spec.scheduler_name));
     }
     shape.unmodelled.dedup();
 }
 
-const VOLUME: &str = "the zone of a persistent volume";
-
-fn tolerate(tolerations: &[RawToleration], shape: &mut PodShape) {
+pub(super) fn tolerate(tolerations: &[RawToleration], shape: &mut PodShape) {
     for raw in tolerations {
         let exact = matches!(&*raw.operator, "" | "Equal");
         if !exact && raw.operator != "Exists" {
@@ -178,38 +123,8 @@ fn tolerate(tolerations: &[RawToleration], shape: &mut PodShape) {
 }
 
 fn choose_nodes(affinity: &NodeAffinity, shape: &mut PodShape) {
-    let required = &affinity.required.node_selector_terms;
-    shape.required_affinity = required.iter().map(Term::requirements).collect();
-    if required.iter().any(|term| !term.match_fields.is_empty()) {
-        shape.unmodelled.push("node affinity to a node's name".to_owned());
-    }
+    shape.required_affinity = affinity.required.terms();
     let preferred = affinity.preferred.iter();
     shape.preferred_affinity =
         preferred.map(|term| (term.weight, term.preference.requirements())).collect();
-}
-
-fn repel(term: &PodTerm, namespace: &str, labels: &TextMap, shape: &mut PodShape) {
-    match one_a_node(term, namespace, labels) {
-        Some(name) => shape.claims.push(Claim { name, takes: 1, per_node: 1 }),
-        None if term.label_selector.is_none() => {}
-        None if term.topology_key == HOSTNAME => {
-            shape.unmodelled.push("required anti-affinity to other pods".to_owned());
-        }
-        None => {
-            shape.unmodelled.push(format!("required pod anti-affinity over {}", term.topology_key));
-        }
-    }
-}
-
-/// Anti-affinity to its own kind, node by node, is a claim that only one pod of a node can have.
-/// This is the claim's name.
-fn one_a_node(term: &PodTerm, namespace: &str, labels: &TextMap) -> Option<String> {
-    let selector = term.label_selector.as_ref().filter(|_| term.topology_key == HOSTNAME)?;
-    let only_here = term.namespace_selector.is_none() && term.namespaces.is_empty();
-    let also_here = only_here
-        || term.namespaces.iter().any(|listed| listed == namespace)
-        || term.namespace_selector.as_ref().is_some_and(Selector::is_empty);
-    let scope = if only_here { format!(" in {namespace}") } else { String::new() };
-    (also_here && selector.matches(&LabelSet::new(labels)))
-        .then(|| format!("anti-affinity to {selector}{scope}"))
 }

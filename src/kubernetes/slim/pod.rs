@@ -12,7 +12,9 @@ use super::charge::Charge;
 use super::eviction::Eviction;
 use super::meta::{Condition, Raw, Target, salvaged};
 use super::program::AutoscalerFlags;
+use super::requests::{ContainerStatus, Requests};
 use super::shape::PodSpec;
+use super::storage::VolumeSource;
 use crate::kubernetes::intern::{Name, pod_shape};
 use crate::kubernetes::json::parse_without_nulls;
 use crate::kubernetes::kinds::Kind;
@@ -46,19 +48,48 @@ pub(crate) struct Pod {
     pub(crate) daemon: bool,
     /// Its flags, if it is cluster-autoscaler's.
     pub(crate) autoscaler: Option<Arc<AutoscalerFlags>>,
+    /// Whether its size may have changed since admission.
+    pub(crate) resized: bool,
+    pub(crate) rare: Option<Box<Rare>>,
     /// Whether this is a stand-in for a pod that could not be read, which may be anything.
     pub(crate) unreadable: bool,
 }
 
+/// What few pods have, kept apart so that the others stay small.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Rare {
+    volumes: Vec<VolumeSource>,
+    containers: Option<Requests>,
+}
+
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
     conditions: Vec<Condition>,
+    /// Before Kubernetes 1.33, in place of the condition `PodResizePending`.
+    resize: String,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
 }
 
-impl Slim for Pod {
-    fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
+impl Pod {
+    /// Its persistent volumes.
+    pub(crate) fn volumes(&self) -> &[VolumeSource] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.volumes)
+    }
+
+    /// Its containers, if it was resized or if admission is known to have set their sizes.
+    pub(crate) fn containers(&self) -> Option<&Requests> {
+        self.rare.as_ref()?.containers.as_ref()
+    }
+
+    /// Reads the answer to a dry run.
+    pub(crate) fn admitted(json: &str) -> Result<Self, String> {
+        Self::parse(json, true)
+    }
+
+    fn parse(json: &str, dry_run: bool) -> Result<Self, String> {
         let Raw::<PodSpec, Status> { metadata, mut spec, status } = parse_without_nulls(json)?;
         let owner = metadata.owner();
         let owned_by = |kind| owner.as_ref().is_some_and(|owner| &*owner.kind == kind);
@@ -69,10 +100,23 @@ impl Slim for Pod {
             spec.affinity.forget_node();
         }
         let condition = |kind| Condition::find(&status.conditions, kind);
+        let mut requests = Requests::of(&spec);
+        let pending = condition("PodResizePending").map_or(&*status.resize, |it| &it.reason);
+        let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let resizing = requests.observe(statuses, pending == "Infeasible");
+        let resized = resizing || !pending.is_empty() || metadata.generation > 1;
+        let sized_at_admission = dry_run || metadata.annotation("vpaUpdates").is_some();
+        let shape = pod_shape(&spec.shape(&metadata.namespace, &metadata.labels, &requests));
+        let rare = Rare {
+            volumes: spec.volumes.iter().filter_map(|it| it.source(Some(&metadata.name))).collect(),
+            containers: (resized || sized_at_admission).then_some(requests),
+        };
         Ok(Self {
+            resized,
+            rare: (rare != Rare::default()).then(|| Box::new(rare)),
             uid: metadata.uid.parse().unwrap_or_default(),
             node: (!spec.node_name.is_empty()).then(|| Name::from(&*spec.node_name)),
-            shape: pod_shape(&spec.shape(&metadata.namespace, &metadata.labels)),
+            shape,
             labels: LabelSet::new(&metadata.labels),
             annotations: Fingerprints::new(&metadata.annotations),
             deletion_cost: metadata
@@ -94,6 +138,12 @@ impl Slim for Pod {
             namespace: metadata.namespace,
             name: metadata.name,
         })
+    }
+}
+
+impl Slim for Pod {
+    fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
+        Self::parse(json, false)
     }
 
     fn salvage(object: &Value, last: Option<&Self>) -> Option<Self> {

@@ -1,4 +1,4 @@
-//! From a pod's spec to its shape: effective requests and host ports.
+//! From a pod's spec or template to its shape.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,9 +8,13 @@ use fleetnode_core::resources::Resources;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::placement::{Affinity, Company, RawToleration, Spread, place};
-use crate::kubernetes::intern::pod_shape;
+use super::placement::{Affinity, RawToleration, place};
+use super::requests::Requests;
+use super::rules::{PodTerm, selects_by_own};
+use super::storage::{ClaimTemplate, VolumeSource};
+use crate::kubernetes::intern::{Name, pod_shape};
 use crate::kubernetes::json::{Quantity, Text, TextMap, hash};
+use crate::kubernetes::labels::LabelSet;
 
 pub(crate) type Amounts = BTreeMap<String, Quantity>;
 
@@ -34,6 +38,26 @@ pub(crate) struct TemplateMeta {
     pub(crate) annotations: TextMap,
 }
 
+/// What a template says beyond its shape, for working out what admission will make of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct TemplateDetails {
+    pub(crate) labels: LabelSet,
+    /// A hash of its annotations, which tell webhooks what to inject.
+    annotations: u64,
+    pub(crate) requests: Requests,
+    pub(crate) runtime_class: Option<Name>,
+    pub(crate) volumes: Vec<VolumeSource>,
+    /// The name and the StorageClass of each of a StatefulSet's `volumeClaimTemplates`.
+    pub(crate) claim_templates: Vec<(Name, Option<Name>)>,
+}
+
+impl TemplateDetails {
+    pub(super) fn with_claims(self, claims: Vec<ClaimTemplate>) -> Self {
+        let claims = claims.into_iter().map(|it| (it.metadata.name, it.spec.storage_class_name));
+        Self { claim_templates: claims.collect(), ..self }
+    }
+}
+
 impl PodTemplate {
     /// The shape of its pods; none if it has no container, as in a kind whose template is not a pod's.
     pub(crate) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
@@ -45,12 +69,31 @@ impl PodTemplate {
         hash(self.spec.containers.iter().map(|it| &*it.image).collect::<Vec<_>>())
     }
 
-    pub(crate) fn company(&self, namespace: &str) -> Company {
-        Company::of(&self.spec, namespace, &self.metadata.labels)
+    pub(crate) fn details(&self) -> TemplateDetails {
+        let Self { metadata, spec } = self;
+        let annotations: Vec<_> =
+            metadata.annotations.iter().map(|(key, it)| (key, &it.0)).collect();
+        TemplateDetails {
+            labels: LabelSet::new(&self.labels()),
+            annotations: hash(annotations),
+            requests: Requests::of(spec),
+            runtime_class: spec.runtime_class_name.clone(),
+            volumes: spec.volumes.iter().filter_map(|volume| volume.source(None)).collect(),
+            claim_templates: Vec::new(),
+        }
+    }
+
+    /// Its pods' labels. Their controller adds a hash of the template, which a rule may select by.
+    fn labels(&self) -> TextMap {
+        let hashes =
+            ["pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash"];
+        let used = hashes.into_iter().filter(|key| selects_by_own(&self.spec, key));
+        let hashes = used.map(|key| (key.to_owned(), Text("(next)".to_owned())));
+        hashes.chain(self.metadata.labels.clone()).collect()
     }
 
     pub(crate) fn unshared(&self, namespace: &str) -> PodShape {
-        let mut shape = self.spec.shape(namespace, &self.metadata.labels);
+        let mut shape = self.spec.shape(namespace, &self.labels(), &Requests::of(&self.spec));
         if !self.spec.node_name.is_empty() {
             shape.unmodelled.push("a fixed nodeName".to_owned());
         }
@@ -68,12 +111,14 @@ pub(crate) struct PodSpec {
     pub(crate) priority_class_name: String,
     pub(crate) active_deadline_seconds: Option<IgnoredAny>,
     pub(crate) scheduling_gates: Vec<IgnoredAny>,
-    overhead: Amounts,
+    pub(super) overhead: Amounts,
+    runtime_class_name: Option<Name>,
+    pub(super) scheduler_name: String,
     host_network: bool,
     pub(crate) node_selector: TextMap,
     pub(crate) affinity: Affinity,
     pub(crate) tolerations: Vec<RawToleration>,
-    pub(crate) topology_spread_constraints: Vec<Spread>,
+    pub(crate) topology_spread_constraints: Vec<PodTerm>,
     pub(crate) volumes: Vec<Volume>,
     pub(crate) resource_claims: Vec<IgnoredAny>,
 }
@@ -82,9 +127,37 @@ pub(crate) struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Volume {
     pub(crate) name: String,
-    pub(crate) persistent_volume_claim: Option<IgnoredAny>,
+    persistent_volume_claim: Option<ClaimReference>,
+    ephemeral: Option<Ephemeral>,
     pub(crate) host_path: Option<IgnoredAny>,
     pub(crate) empty_dir: Option<TextMap>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimReference {
+    claim_name: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: ClaimTemplate,
+}
+
+impl Volume {
+    /// Where it comes from, if it is persistent. Only a real pod has a name.
+    pub(super) fn source(&self, pod: Option<&str>) -> Option<VolumeSource> {
+        Some(match (&self.persistent_volume_claim, &self.ephemeral, pod) {
+            (Some(claim), ..) => VolumeSource::Claim(claim.claim_name.clone()),
+            (_, Some(_), Some(pod)) => {
+                VolumeSource::Claim(format!("{pod}-{}", self.name).as_str().into())
+            }
+            (_, made, _) => VolumeSource::Class(
+                made.as_ref()?.volume_claim_template.spec.storage_class_name.clone(),
+            ),
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -94,28 +167,22 @@ pub(crate) struct Container {
     pub(crate) image: Text,
     pub(crate) resources: Requirements,
     restart_policy: String,
+    #[serde(skip)]
+    pub(super) assumed: bool,
     pub(crate) ports: Vec<Port>,
 }
 
 impl Container {
-    pub(crate) fn asking(cpu_millis: i64) -> Self {
+    /// One that a controller is expected to add.
+    pub(crate) fn assumed(name: &str, cpu_millis: i64) -> Self {
         let requests = [("cpu".to_owned(), Quantity::from_millis(cpu_millis))].into();
-        Self { resources: Requirements { requests, limits: Amounts::new() }, ..Self::default() }
+        let resources = Requirements { requests, limits: Amounts::new() };
+        Self { name: name.to_owned(), resources, assumed: true, ..Self::default() }
     }
 
     /// Whether, as an init container, it runs beside the others.
     pub(crate) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
-    }
-
-    /// A limit without a request becomes the request.
-    fn requests(&self) -> Resources {
-        let mut requests = resources(&self.resources.limits);
-        self.resources
-            .requests
-            .iter()
-            .for_each(|(name, amount)| requests.set(name, amount.of(name)));
-        requests
     }
 }
 
@@ -131,6 +198,8 @@ pub(crate) struct Requirements {
 pub(crate) struct Port {
     container_port: u32,
     host_port: u32,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
     protocol: String,
 }
 
@@ -140,48 +209,34 @@ pub(crate) fn host_port(port: u32, protocol: &str) -> Claim {
 }
 
 impl PodSpec {
-    pub(crate) fn shape(&self, namespace: &str, labels: &TextMap) -> PodShape {
-        let claims = self.host_ports().collect();
-        let mut shape = PodShape { requests: self.requests(), claims, ..PodShape::default() };
+    pub(crate) fn shape(&self, namespace: &str, labels: &TextMap, requests: &Requests) -> PodShape {
+        let claims = self.host_ports();
+        let mut shape = PodShape { requests: requests.total(), claims, ..PodShape::default() };
         place(self, namespace, labels, &mut shape);
         shape.claims.sort();
         shape.claims.dedup();
         shape
     }
 
-    /// What the scheduler sets aside for the pod.
-    fn requests(&self) -> Resources {
-        let (mut total, mut starting) = (Resources::default(), Resources::default());
-        for container in &self.init_containers {
-            let mut requests = container.requests();
-            if container.is_sidecar() {
-                total.add(&requests);
-            } else {
-                requests.add(&total);
-                starting.raise_to(&requests);
-            }
-        }
-        self.containers.iter().for_each(|container| total.add(&container.requests()));
-        total.raise_to(&starting);
-
-        for (name, limit) in &self.resources.limits {
-            if total.get(name) == 0 {
-                total.set(name, limit.of(name));
-            }
-        }
-        self.resources.requests.iter().for_each(|(name, amount)| total.set(name, amount.of(name)));
-        total.add(&resources(&self.overhead));
-        total.pods = 1;
-        total
-    }
-
-    fn host_ports(&self) -> impl Iterator<Item = Claim> {
+    fn host_ports(&self) -> Vec<Claim> {
         let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
-        let ports = self.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
-        ports.filter_map(|port| {
+        let mut claims = Vec::new();
+        for port in self.containers.iter().chain(sidecars).flat_map(|container| &container.ports) {
             let number = if self.host_network { port.container_port } else { port.host_port };
-            let protocol = if port.protocol.is_empty() { "TCP" } else { &port.protocol };
-            (number > 0).then(|| host_port(number, protocol))
-        })
+            if number == 0 {
+                continue;
+            }
+            let everywhere =
+                host_port(number, if port.protocol.is_empty() { "TCP" } else { &port.protocol });
+            match &*port.host_ip {
+                "" | "0.0.0.0" => claims.push(everywhere),
+                address => {
+                    let name = format!("{} on {address}", everywhere.name);
+                    claims.push(Claim { name, ..everywhere });
+                    claims.push(Claim { takes: 0, ..everywhere });
+                }
+            }
+        }
+        claims
     }
 }

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::charge::Charge;
 use super::meta::{Condition, Meta, Raw, Settings, Target};
-use super::placement::Company;
-use super::shape::{PodTemplate, Volume};
+use super::shape::{PodTemplate, TemplateDetails};
+use super::storage::ClaimTemplate;
 use crate::kubernetes::intern::{Name, pod_shape};
 use crate::kubernetes::json::{Count, Share, parse, parse_part};
 use crate::kubernetes::labels::Selector;
@@ -28,7 +28,7 @@ pub(crate) struct Workload {
     pub(crate) first_ordinal: u32,
     pub(crate) selector: Selector,
     pub(crate) template: Option<Arc<PodShape>>,
-    pub(crate) company: Company,
+    pub(crate) details: TemplateDetails,
     pub(crate) charge: Charge,
     /// A hash of the template's images.
     pub(crate) images: u64,
@@ -59,7 +59,7 @@ struct Spec {
     workload_ref: Option<Target>,
     strategy: Value,
     paused: bool,
-    volume_claim_templates: Vec<IgnoredAny>,
+    volume_claim_templates: Vec<ClaimTemplate>,
     ordinals: Ordinals,
 }
 
@@ -117,9 +117,7 @@ fn selector(written: &Value) -> Result<Selector, String> {
 
 impl Slim for Workload {
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<Spec, Status> { metadata, mut spec, status } = parse(json)?;
-        let claimed = |claim| Volume { persistent_volume_claim: Some(claim), ..Volume::default() };
-        spec.template.spec.volumes.extend(spec.volume_claim_templates.into_iter().map(claimed));
+        let Raw::<Spec, Status> { metadata, spec, status } = parse(json)?;
         let revision = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"]
             .iter()
             .find_map(|key| metadata.annotation(key)?.parse().ok());
@@ -134,7 +132,7 @@ impl Slim for Workload {
                 .is_some_and(|it| it.is(false) && it.reason == "ProgressDeadlineExceeded"),
             selector: selector(&spec.selector)?,
             template: spec.template.shape(&metadata.namespace),
-            company: spec.template.company(&metadata.namespace),
+            details: spec.template.details().with_claims(spec.volume_claim_templates),
             images: spec.template.images(),
             template_from: spec.workload_ref,
             surge: if status.abort { Some(Share::Pods(0)) } else { surge(&spec.strategy)? },
@@ -151,6 +149,7 @@ impl Slim for Workload {
 pub(crate) struct DaemonSet {
     pub(crate) meta: Meta,
     pub(crate) template: Arc<PodShape>,
+    pub(crate) details: TemplateDetails,
 }
 
 /// The taints that the DaemonSet controller lets every one of its pods tolerate.
@@ -171,6 +170,10 @@ impl Slim for DaemonSet {
             key: Some(format!("node.kubernetes.io/{taint}")),
             ..Toleration::default()
         }));
-        Ok(Self { meta: metadata.slim(), template: pod_shape(&shape) })
+        Ok(Self {
+            meta: metadata.slim(),
+            template: pod_shape(&shape),
+            details: spec.template.details(),
+        })
     }
 }

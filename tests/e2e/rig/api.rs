@@ -29,7 +29,10 @@ const KINDS: [(&str, &str); 17] = [
     ("argoproj.io/v1alpha1", "Rollout"),
     ("fleetnode.dev/v1alpha1", "FleetScaler"),
 ];
-const CLUSTER_SCOPED: [&str; 10] = [
+const CLUSTER_SCOPED: [&str; 13] = [
+    "PersistentVolume",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
     "Node",
     "Namespace",
     "ClusterRole",

@@ -1,23 +1,21 @@
 //! Where each fleet's pods are.
 
-use std::collections::BTreeMap;
-
 use super::tier::{Counts, Tier};
 use crate::cluster::{Cluster, Node, Role};
 use crate::planner::survey::hosts::{Host, Hosts};
-use crate::planner::survey::matching::ZONE;
+
 use crate::planner::survey::members::NodeIndex;
 use crate::pod::PodShape;
 
 /// One fleet's pods.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct PodCounts<'a> {
+pub(crate) struct PodCounts {
     /// Replicas that have a node, in a registered group or not.
     pub(crate) running: u64,
     /// Replicas that exist and have none.
     pub(crate) pending: u64,
-    /// Whether the scheduler has found no node for one of those.
-    pub(crate) unschedulable: bool,
+    /// Those among them that the scheduler has found no node for.
+    pub(crate) unschedulable: u64,
     /// Pods of an old template that have a node.
     pub(crate) outgoing: u64,
     /// How many new pods fit in the room that the outgoing ones will leave.
@@ -26,8 +24,6 @@ pub(crate) struct PodCounts<'a> {
     pub(crate) inside: bool,
     /// Whether one runs anywhere else. For a fleet with no pod: whether all are expected to.
     pub(crate) outside: bool,
-    /// Running replicas by zone, for a fleet that must spread.
-    pub(crate) zones: BTreeMap<&'a str, u64>,
 }
 
 /// One pod set's part in a group.
@@ -51,27 +47,25 @@ impl Share {
 /// Counts every fleet's pods, a group at a time.
 pub(crate) struct PodCounter<'a> {
     cluster: &'a Cluster,
-    pods: Vec<PodCounts<'a>>,
+    pods: Vec<PodCounts>,
     /// For each fleet, its pods on the nodes counted since the last `close`.
     here: Vec<Here>,
     seen_here: Vec<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Here {
     running: u32,
     outgoing: u32,
     seen: bool,
-    spreads: bool,
 }
 
 impl<'a> PodCounter<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
-        let spreads = cluster.fleets.iter().map(|fleet| fleet.shape.zone_spread.is_some());
         Self {
             cluster,
             pods: vec![PodCounts::default(); cluster.fleets.len()],
-            here: spreads.map(|spreads| Here { spreads, ..Here::default() }).collect(),
+            here: vec![Here::default(); cluster.fleets.len()],
             seen_here: Vec::new(),
         }
     }
@@ -88,7 +82,7 @@ impl<'a> PodCounter<'a> {
     }
 
     /// Counts the pods that are in no group, and answers each fleet's totals.
-    pub(crate) fn finish(mut self, index: &NodeIndex<'a>) -> Vec<PodCounts<'a>> {
+    pub(crate) fn finish(mut self, index: &NodeIndex<'a>) -> Vec<PodCounts> {
         for listed in [true, false] {
             let nodes = index.others().filter(|(_, is_listed)| *is_listed == listed);
             nodes.for_each(|(node, _)| self.count(node));
@@ -100,7 +94,7 @@ impl<'a> PodCounter<'a> {
         for pod in self.cluster.pending.iter().filter(|pod| pod.role == Role::Replica) {
             if let Some(pods) = pod.fleet.and_then(|at| self.pods.get_mut(at as usize)) {
                 pods.pending += 1;
-                pods.unschedulable |= pod.unschedulable;
+                pods.unschedulable += u64::from(pod.unschedulable);
             }
         }
         self.pods
@@ -115,12 +109,6 @@ impl<'a> PodCounter<'a> {
             }
             here.running += u32::from(pod.role == Role::Replica);
             here.outgoing += u32::from(pod.role == Role::Outgoing);
-            if here.spreads
-                && pod.role == Role::Replica
-                && let Some(zone) = node.shape.labels.get(ZONE)
-            {
-                *self.pods[at].zones.entry(zone).or_default() += 1;
-            }
         }
     }
 
@@ -130,7 +118,7 @@ impl<'a> PodCounter<'a> {
         let shares = self.seen_here.drain(..).map(|set| {
             let (here, pods) = (&mut self.here[set], &mut self.pods[set]);
             let (running, outgoing) = (here.running.into(), here.outgoing.into());
-            *here = Here { spreads: here.spreads, ..Here::default() };
+            *here = Here::default();
             pods.running += running;
             pods.outgoing += outgoing;
             pods.inside |= registered;

@@ -64,8 +64,5 @@ impl Locations {
 
 /// The labels that a pod asks of its node, as JSON. If they change, its past says nothing.
 fn selection(pod: &PodShape) -> String {
-    let terms = pod.required_affinity.iter().map(|term| {
-        term.iter().map(|it| (&it.key, it.operator as u8, &it.values)).collect::<Vec<_>>()
-    });
-    serde_json::to_string(&(&pod.node_selector, terms.collect::<Vec<_>>())).unwrap_or_default()
+    serde_json::to_string(&(&pod.node_selector, &pod.required_affinity)).unwrap_or_default()
 }

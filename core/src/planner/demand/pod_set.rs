@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 
 use super::counting::PodCounts;
 use super::location::Locations;
@@ -15,7 +16,7 @@ use crate::demand::{Demand, FleetRef, Known};
 use crate::forecast::Level;
 use crate::planner::clock::Clock;
 use crate::planner::input::Snapshot;
-use crate::pod::PodShape;
+use crate::pod::{PodShape, Rule};
 use crate::time::before;
 
 /// Whose pods they are, from one plan to the next.
@@ -31,16 +32,17 @@ pub(crate) struct PodSet<'a> {
     /// `None` for unschedulable pods of no fleet.
     pub(crate) demand: Option<&'a Demand>,
     pub(crate) shape: &'a Arc<PodShape>,
-    pub(crate) pods: PodCounts<'a>,
+    pub(crate) pods: PodCounts,
     /// What is to be placed.
     pub(crate) coming: Counts,
     /// Decided replicas that have stopped counting.
     pub(crate) stuck: u64,
     /// The largest known count that is in force.
     pub(crate) known: Option<&'a Known>,
-    /// Whether its decided replicas go on empty nodes only: the scheduler has turned down the
-    /// occupied ones, for a reason that is not modelled.
-    pub(crate) needs_empty: bool,
+    /// The room that the scheduler has refused to its pods.
+    pub(crate) refused: Option<Refused>,
+    /// Whether its pods tell equal nodes apart, so that they must be placed node by node.
+    pub(crate) by_node: bool,
     /// The pools that could take its pods, best first.
     pub(crate) choices: Vec<usize>,
     pub(crate) placed: Placed<'a>,
@@ -51,10 +53,32 @@ pub(crate) struct PodSet<'a> {
 pub(crate) struct Placed<'a> {
     /// Those that a pool took.
     pub(crate) pods: Counts,
-    /// Those by zone, for a fleet that must spread.
-    pub(crate) zones: BTreeMap<&'a str, u64>,
+    /// By pool, what kept a new node from being of use to the rest.
+    pub(crate) obstacles: BTreeMap<usize, Obstacle<'a>>,
+    /// How many of those with volumes of their own have had their turn, and found no node.
+    pub(crate) with_volumes: usize,
+    pub(crate) stranded: u64,
     /// Decided replicas for which a ready node has room.
     pub(crate) with_room: u64,
+}
+
+/// Nodes on which the scheduler will not put a set's pods, for a reason that is not modelled.
+#[derive(Debug)]
+pub(crate) struct Refused {
+    pub(crate) nodes: FxHashSet<Arc<str>>,
+    /// Whether it has refused a new node too, so that buying more would not help.
+    pub(crate) on_a_new_node: bool,
+}
+
+/// Why a group's next node would not help a pod that it has room for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Obstacle<'a> {
+    Rule(&'a Rule),
+    Volume,
+    /// It may not land in the zone that the pod needs.
+    Zone,
+    /// The last one came with other labels than were expected.
+    UnlikeModel,
 }
 
 /// Where a fleet stands at one plan.
@@ -70,7 +94,7 @@ pub(crate) struct Progress {
 /// A pod set for each fleet and, in `standalone` mode, for each shape of other unschedulable pods.
 pub(crate) fn pod_sets<'a>(
     snapshot: &Snapshot<'a>,
-    mut pods: Vec<PodCounts<'a>>,
+    mut pods: Vec<PodCounts>,
     locations: &mut Locations,
 ) -> Vec<PodSet<'a>> {
     let cluster = snapshot.cluster;
@@ -80,15 +104,12 @@ pub(crate) fn pod_sets<'a>(
         fleets.map(|(it, pods)| PodSet::new(Some(it), &it.shape, pods)).collect();
     if snapshot.settings.buy_for_unschedulable {
         sets.extend(unschedulable(cluster, &sets));
-        for set in sets.iter_mut().filter(|set| set.pods.unschedulable) {
-            set.needs_empty = !set.shape.unmodelled.is_empty();
-        }
     }
     sets
 }
 
 impl<'a> PodSet<'a> {
-    fn new(demand: Option<&'a Demand>, shape: &'a Arc<PodShape>, pods: PodCounts<'a>) -> Self {
+    fn new(demand: Option<&'a Demand>, shape: &'a Arc<PodShape>, pods: PodCounts) -> Self {
         Self {
             demand,
             shape,
@@ -96,7 +117,8 @@ impl<'a> PodSet<'a> {
             coming: Counts::default(),
             stuck: 0,
             known: None,
-            needs_empty: false,
+            refused: None,
+            by_node: false,
             choices: Vec::new(),
             placed: Placed::default(),
         }
@@ -112,6 +134,11 @@ impl<'a> PodSet<'a> {
     /// A key that orders pod sets by name, whatever the order of the snapshot.
     pub(crate) fn identity(&self) -> (Option<&'a FleetRef>, &'a PodShape) {
         (self.demand.map(|demand| &*demand.fleet), self.shape)
+    }
+
+    /// The shapes of its next replicas, where each has volumes of its own already.
+    pub(crate) fn with_volumes(&self) -> &'a [Arc<PodShape>] {
+        self.demand.map_or(&[], |demand| &demand.with_volumes)
     }
 
     /// The only groups to use, best first; empty if any will do.
@@ -249,7 +276,11 @@ fn unschedulable<'a>(cluster: &'a Cluster, fleets: &[PodSet]) -> Vec<PodSet<'a>>
         }
     }
     let set = |(shape, pending)| {
-        PodSet::new(None, shape, PodCounts { pending, unschedulable: true, ..Default::default() })
+        PodSet::new(
+            None,
+            shape,
+            PodCounts { pending, unschedulable: pending, ..Default::default() },
+        )
     };
     counts.into_iter().map(set).collect()
 }

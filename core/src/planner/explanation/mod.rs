@@ -119,7 +119,7 @@ fn closed(survey: &Survey, reasons: &mut Vec<Reason>) {
     if survey.closed() == 0 {
         return;
     }
-    for state in [State::Leaving, State::Dead, State::NeverJoined] {
+    for state in [State::Tainted, State::Leaving, State::Dead, State::NeverJoined] {
         for hold_pods in [true, false] {
             if let instances @ 1.. =
                 survey.count(|it| (it.state, it.occupied) == (state, hold_pods))

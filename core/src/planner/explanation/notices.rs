@@ -5,20 +5,22 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::words::{Amount, Count, Name};
-use crate::planner::demand::pod_set::PodSet;
+use crate::planner::demand::pod_set::{Obstacle, PodSet};
 use crate::planner::demand::stall::PATIENCE;
+use crate::planner::demand::tier::Tier;
 use crate::planner::input::{Snapshot, narrow};
 use crate::planner::placement::budget::Budget;
 use crate::planner::placement::choice::{Chooser, find};
 use crate::planner::placement::pool::Pool;
 use crate::planner::survey::Survey;
-use crate::planner::survey::matching::{Objection, is_zone};
+use crate::planner::survey::matching::{Objection, ZONES};
 use crate::planner::survey::members::State;
 use crate::pod::PodShape;
 use crate::time::format_duration;
 
 /// The most groups that one reason speaks of.
 const GROUPS: usize = 3;
+const NO_VOLUME: &str = "is not where their volume can be attached";
 
 /// Replicas that get no node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -54,7 +56,14 @@ pub(crate) fn unplaced(
             let most = Count(set.quota(), "replica");
             add(set.over_quota(), format!("a ResourceQuota of its namespace allows only {most}"));
         }
-        if set.unplaced() > 0 {
+        if set.refused.as_ref().is_some_and(|refused| refused.on_a_new_node) {
+            let waiting = set.placed.pods[Tier::Decided] + set.unplaced();
+            let why = "the scheduler has refused them a new node that has room, so no more are bought; \
+           the events of a pending pod give its reason";
+            if waiting > 0 {
+                add(waiting, why.to_owned());
+            }
+        } else if set.unplaced() > 0 {
             add(set.unplaced(), why_unplaced(set, pools, chooser, budget));
         }
     }
@@ -68,7 +77,9 @@ fn why_unplaced(set: &PodSet, pools: &[Pool], chooser: &Chooser, budget: &Budget
     if !set.choices.is_empty() {
         let mut choices = set.choices.clone();
         choices.sort_by_key(|at| pools[*at].standing.used() < pools[*at].limit);
-        return about(pools, &choices, |pool| why_full(pool, set.shape, budget));
+        return about(pools, &choices, |at| {
+            why_full(&pools[at], set.shape, set.placed.obstacles.get(&at), budget)
+        });
     }
     let mut nearest = chooser.shortlist(pools, set);
     if nearest.is_empty() && set.groups().is_empty() {
@@ -79,30 +90,39 @@ fn why_unplaced(set: &PodSet, pools: &[Pool], chooser: &Chooser, budget: &Budget
         return format!("no group{which} is registered");
     }
     nearest.sort_by_cached_key(|at| !pools[*at].admits(set.shape));
-    format!("it fits no group: {}", about(pools, &nearest, |pool| why_unfit(pool, set.shape)))
+    format!("it fits no group: {}", about(pools, &nearest, |at| why_unfit(&pools[at], set.shape)))
 }
 
-fn about(pools: &[Pool], which: &[usize], say: impl Fn(&Pool) -> String) -> String {
-    let told = which.iter().take(GROUPS).map(|at| &pools[*at]);
+fn about(pools: &[Pool], which: &[usize], say: impl Fn(usize) -> String) -> String {
+    let told = which.iter().take(GROUPS);
     let mut parts: Vec<_> =
-        told.map(|pool| format!("{} {}", pool.survey.group.name, say(pool))).collect();
+        told.map(|at| format!("{} {}", pools[*at].survey.group.name, say(*at))).collect();
     if let more @ 1.. = which.len().saturating_sub(GROUPS) {
         parts.push(format!("and {}", Count(more as u64, "more group")));
     }
     parts.join("; ")
 }
 
-fn why_full(pool: &Pool, pod: &PodShape, budget: &Budget) -> String {
+fn why_full(pool: &Pool, pod: &PodShape, met: Option<&Obstacle>, budget: &Budget) -> String {
     if let Some(obstacle) = obstacle(pool.survey) {
         return format!("gets no new nodes: {obstacle}");
     }
-    match budget.tightest(pool.survey) {
+    match (met, budget.tightest(pool.survey)) {
         _ if pool.standing.used() >= pool.limit => format!("is at its max of {}", pool.survey.max),
-        None => "is held back by the spread over zones".to_owned(),
-        Some((limit, _)) if pod.zone_spread.is_some() => {
-            format!("is held back by the spread over zones or by {limit}")
+        (_, Some((limit, 0))) => format!("is held back by {limit}, which all fleets share"),
+        (Some(Obstacle::Rule(rule)), _) => format!("is held back by the {}", rule.peers.name),
+        (Some(Obstacle::Volume), _) => NO_VOLUME.to_owned(),
+        (Some(Obstacle::Zone), _) => {
+            "spans zones, so its next nodes may not be in the zone that is needed".to_owned()
         }
-        Some((limit, _)) => format!("is held back by {limit}, which all fleets share"),
+        (Some(Obstacle::UnlikeModel), _) => {
+            "has just launched a node that lacks the labels that they select".to_owned()
+        }
+        _ if pool.doubts_disk(pod) => {
+            "gets one node first, to show whether its disk is large enough".to_owned()
+        }
+        (_, Some((limit, _))) => format!("is held back by {limit}, which all fleets share"),
+        (None, None) => "has no node that is of use to them, and can get no more".to_owned(),
     }
 }
 
@@ -135,22 +155,26 @@ fn why_unfit(pool: &Pool, pod: &PodShape) -> String {
         );
     };
     match (traits.objection(pod), room.tightest(pod)) {
-        (Some(Objection::Label(key, value)), _) if is_zone(key) && traits.zones.len() > 1 => {
+        (Some(Objection::Label(key, value)), _) if ZONES.contains(&key) && traits.varies(key) => {
             format!("spans zones, so a new node may not be in {value}")
         }
+        (Some(Objection::Label(key, value)), _) if traits.varies(key) => {
+            format!("has nodes of several kinds, so a new one may lack {key}={value}")
+        }
+        (Some(Objection::Volume), _) if !pool.admits(pod) => NO_VOLUME.to_owned(),
         (Some(Objection::Label(key, value)), _) => format!("lacks the label {key}={value}"),
         (Some(Objection::Affinity), _) => "does not meet the required node affinity".to_owned(),
         (Some(Objection::Taint(taint)), _) => {
             format!("has the taint {}={}:{:?}", taint.key, taint.value, taint.effect)
         }
-        (None, Some(limit)) => {
+        (_, Some(limit)) => {
             let free = Amount(limit.name, limit.free);
             format!(
                 "has {free} free on a new node, and a pod needs {}",
                 Amount(limit.name, limit.takes)
             )
         }
-        (None, None) => "has no room".to_owned(),
+        (_, None) => "has no room".to_owned(),
     }
 }
 
@@ -169,6 +193,10 @@ pub(crate) fn warnings(snapshot: &Snapshot, sets: &[PodSet], pools: &[Pool]) -> 
                  set fleetnode.dev/groups on it to buy nodes for it"
             ));
             continue;
+        }
+        if let Some(refused) = set.refused.as_ref().filter(|refused| !refused.nodes.is_empty()) {
+            let nodes = Count(refused.nodes.len() as u64, "node");
+            lines.insert(format!("{name}: the scheduler refuses its pods the free room of {nodes}, so that does not count"));
         }
         for constraint in &set.shape.unmodelled {
             lines

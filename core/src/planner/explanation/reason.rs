@@ -242,6 +242,7 @@ impl Display for Reason {
                 let what = match state {
                     State::NeverJoined => "never joined the cluster",
                     State::Dead => "became unready, or never got ready",
+                    State::Tainted => "got a taint that the group's new nodes do not have",
                     _ => "got a cordon or a notice of removal",
                 };
                 let effect = match hold_pods {

@@ -12,6 +12,8 @@ use crate::pod::PodShape;
 pub(crate) struct Run<'a> {
     pub(crate) room: Room<'a>,
     pub(crate) nodes: u64,
+    /// The number of the first, among the nodes in the order in which they came into use.
+    pub(crate) first: u64,
     /// A real node's own labels and taints, where they are to be checked.
     pub(crate) traits: Option<Traits<'a>>,
     /// Whether pods could start on them now.
@@ -24,12 +26,12 @@ impl<'a> Run<'a> {
     /// An occupied node as it stands.
     pub(crate) fn of(host: &Host<'a>) -> Self {
         let (room, traits) = (host.free.clone(), host.own_traits());
-        Self { room, nodes: 1, traits, ready: host.ready, used: true }
+        Self { room, nodes: 1, first: 0, traits, ready: host.ready, used: true }
     }
 
     /// Empty nodes.
     pub(crate) fn empty(room: &Room<'a>, nodes: u64, ready: bool) -> Self {
-        Self { room: room.clone(), nodes, traits: None, ready, used: false }
+        Self { room: room.clone(), nodes, first: 0, traits: None, ready, used: false }
     }
 
     /// How many of `count` such pods each node takes.
@@ -72,21 +74,32 @@ impl<'a> Bins<'a> {
     }
 
     /// Adds nodes at the end.
-    pub(crate) fn push(&mut self, run: Run<'a>) {
+    pub(crate) fn push(&mut self, mut run: Run<'a>) {
+        run.first = self.used;
         self.used += if run.used { run.nodes } else { 0 };
         self.widest = widen(self.widest, &run.room);
         self.runs.push(run);
     }
 
-    /// How many of `count` such pods there is room for.
-    pub(crate) fn capacity(&self, pod: &PodShape, count: u64) -> u64 {
-        let (mut runs, mut room) = (self.runs.iter(), 0_u64);
-        while room < count
-            && let Some(run) = runs.next()
-        {
-            room = room.saturating_add(run.fit(pod, count).saturating_mul(run.nodes));
+    pub(crate) fn runs(&self) -> &[Run<'a>] {
+        &self.runs
+    }
+
+    /// Makes one node of a run a run of its own. Answers its place; the others keep theirs.
+    pub(crate) fn single_out(&mut self, at: usize) -> usize {
+        let run = &mut self.runs[at];
+        if run.nodes == 1 {
+            return at;
         }
-        room.min(count)
+        let single = Run { nodes: 1, ..run.clone() };
+        (run.first, run.nodes) = (run.first + 1, run.nodes - 1);
+        self.runs.push(single);
+        self.runs.len() - 1
+    }
+
+    /// Puts so many such pods on each node of a run.
+    pub(crate) fn put(&mut self, at: usize, pod: &'a PodShape, count: u64) {
+        self.runs[at].room.take(pod, count as i64);
     }
 
     /// Puts up to `count` such pods on the nodes that are there.
@@ -117,6 +130,7 @@ impl<'a> Bins<'a> {
         };
         if run.nodes > 0 {
             let first = self.runs.len();
+            run.first = self.used;
             self.runs.push(run);
             let mut at = first;
             while filled.pods < count && at < self.runs.len() {
@@ -153,7 +167,11 @@ impl<'a> Bins<'a> {
             return;
         }
         let nodes = run.nodes.min(left / each);
-        let rest = (nodes < run.nodes).then(|| Run { nodes: run.nodes - nodes, ..run.clone() });
+        let rest = (nodes < run.nodes).then(|| Run {
+            nodes: run.nodes - nodes,
+            first: run.first + nodes,
+            ..run.clone()
+        });
         run.nodes = nodes;
         run.room.take(pod, each as i64);
         self.used += if run.used { 0 } else { nodes };

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::pool::Pool;
 use crate::cloud::GroupName;
 use crate::planner::demand::pod_set::PodSet;
-use crate::planner::survey::matching::is_zone;
+
 use crate::planner::survey::room::DISK;
 use crate::pod::{NodeTerm, Operator, PodShape};
 
@@ -100,14 +100,14 @@ impl<'a> Chooser<'a> {
             by_label.get(&(key, value)).cloned().unwrap_or_default()
         };
         let for_term = |term: &NodeTerm| {
-            let listed = term.iter().filter(|it| it.operator == Operator::In && !is_zone(&it.key));
+            let listed = term.iter().filter(|it| it.operator == Operator::In);
             listed
                 .map(|it| it.values.iter().flat_map(|value| with(&it.key, value)).collect())
                 .min_by_key(Vec::len)
         };
         let terms: Option<Vec<Vec<usize>>> = pod.required_affinity.iter().map(for_term).collect();
         let by_affinity = terms.filter(|terms| !terms.is_empty()).map(|terms| terms.concat());
-        let selector = pod.node_selector.iter().filter(|(key, _)| !is_zone(key));
+        let selector = pod.node_selector.iter();
         selector.map(|(key, value)| with(key, value)).chain(by_affinity).min_by_key(Vec::len)
     }
 }
@@ -120,9 +120,13 @@ fn descending(number: i32) -> u32 {
 fn index<'a>(pools: &[Pool<'a>]) -> FxHashMap<(&'a str, &'a str), Vec<usize>> {
     let mut by_label = FxHashMap::<_, Vec<_>>::default();
     for (at, pool) in pools.iter().enumerate() {
-        for (key, value) in pool.new_node().into_iter().flat_map(|(traits, _)| traits.labels) {
-            by_label.entry((key.as_str(), value.as_str())).or_default().push(at);
-        }
+        let Some((traits, _)) = pool.new_node() else { continue };
+        let labels = traits.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let varying = traits
+            .varying
+            .iter()
+            .flat_map(|(key, values)| values.iter().flatten().map(|it| (*key, *it)));
+        labels.chain(varying).for_each(|label| by_label.entry(label).or_default().push(at));
     }
     by_label
 }

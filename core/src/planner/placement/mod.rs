@@ -2,23 +2,31 @@
 
 pub(crate) mod bins;
 pub(crate) mod budget;
+mod by_node;
 pub(crate) mod choice;
 mod fairness;
 mod lead;
 mod placer;
 pub(crate) mod pool;
-mod spread;
+pub(crate) mod refusals;
+mod rules;
+pub(crate) mod topology;
+mod vacancies;
 
 use self::budget::Budget;
 use self::choice::Chooser;
 pub(crate) use self::placer::Assignments;
 use self::placer::Placer;
 use self::pool::Pool;
+use self::refusals::Refusals;
+use self::topology::{Topology, needs_topology};
+use crate::cluster::Cluster;
 use crate::planner::clock::Clock;
 use crate::planner::demand::pod_set::{PodSet, Upcoming};
 use crate::planner::demand::stall::Stalls;
 use crate::planner::demand::tier::Tier;
 use crate::planner::input::{DEFAULT_BOOT_TIME, Snapshot};
+use crate::planner::survey::matching::names_nodes;
 
 /// Finds each set's pools, and with their boot times how many pods it needs room for. Answers the
 /// next change in that.
@@ -50,15 +58,42 @@ pub(crate) fn prepare<'a>(
     upcoming
 }
 
+/// Finds the pods that the sets' rules count and the room that the scheduler has refused, and from
+/// those, which sets must be placed node by node.
+pub(crate) fn topology<'a>(
+    cluster: &'a Cluster,
+    sets: &mut [PodSet<'a>],
+    pools: &mut [Pool<'a>],
+    refusals: &mut Refusals,
+    clock: &mut Clock,
+) -> Topology<'a> {
+    let grows = |set: &PodSet| set.coming.up_to(Tier::Forecast) + set.pods.unschedulable > 0;
+    let mut topology =
+        Topology::new(cluster, sets.iter().filter(|set| grows(set)).map(|set| &**set.shape));
+    refusals.observe(sets, pools, &mut topology, clock);
+    for set in sets.iter_mut().filter(|set| grows(set)) {
+        let pod = set.shape;
+        set.by_node = set.refused.is_some()
+            || !set.with_volumes().is_empty()
+            || !pod.volume_affinity.is_empty()
+            || pod.rules.iter().any(needs_topology)
+            || topology.counts(pod)
+            || names_nodes(pod)
+            || set.choices.iter().any(|at| pools[*at].has_useless_node(pod));
+    }
+    topology
+}
+
 /// Places all pod sets, and charges the budget for the nodes that they add.
 pub(crate) fn place<'a>(
     sets: &mut [PodSet<'a>],
     pools: &mut [Pool<'a>],
     budget: &mut Budget,
+    topology: &mut Topology<'a>,
     assignments: &mut Assignments,
 ) {
     let earlier = std::mem::take(assignments);
-    let mut placer = Placer::new(sets, pools, budget.clone(), &earlier);
+    let mut placer = Placer::new(sets, pools, budget.clone(), topology, &earlier);
     placer.place_all(|_, set, tier| set.coming[tier]);
     if placer.is_contended() {
         fairness::share_out(&mut placer, budget);

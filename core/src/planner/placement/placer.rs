@@ -1,17 +1,18 @@
 //! Placing every pod set on the pools: on room that is paid for first, and only then on new nodes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::bins::Filled;
 use super::budget::Budget;
+use super::by_node::{ByNode, Outcome, Request};
 use super::pool::Pool;
-use super::spread::{Zone, most, spread};
+use super::topology::Topology;
 use crate::planner::demand::pod_set::{Owner, Placed, PodSet};
 use crate::planner::demand::tier::Tier;
-use crate::pod::PodShape;
+use crate::pod::{PodShape, RuleKind};
 
 /// Where room is looked for, in turn.
 #[derive(Clone, Copy)]
@@ -30,15 +31,18 @@ enum Step {
 
 /// The empty nodes that pod sets with a choice were given, as pools and counts in the order of taking.
 ///
-/// The key's last part is the first choice: it tells the zones of a spread apart, and makes a
-/// pod set whose preference has changed start afresh.
+/// The key's last part is the first choice, so that a pod set whose preference has changed starts afresh.
 pub(crate) type Assignments = FxHashMap<(Owner, Tier, usize), Vec<(usize, u64)>>;
+
+/// What each pool took, in the order of taking.
+type Outcomes = SmallVec<[(usize, Outcome); 4]>;
 
 /// The pod sets and the pools while the one are placed on the other.
 pub(crate) struct Placer<'p, 'a> {
     pub(crate) sets: &'p mut [PodSet<'a>],
     pub(crate) pools: &'p mut [Pool<'a>],
     pub(crate) budget: Budget,
+    topology: &'p mut Topology<'a>,
     /// The sets that have pods to place, in the order in which they do.
     pub(crate) order: Vec<usize>,
     /// Whether empty nodes and the last plan are given no preference.
@@ -52,6 +56,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         sets: &'p mut [PodSet<'a>],
         pools: &'p mut [Pool<'a>],
         budget: Budget,
+        topology: &'p mut Topology<'a>,
         earlier: &'p Assignments,
     ) -> Self {
         let mut order: Vec<_> =
@@ -60,12 +65,19 @@ impl<'p, 'a> Placer<'p, 'a> {
         order.sort_unstable_by_key(|at| {
             let set = &sets[*at];
             let shape: &'a PodShape = set.shape;
-            (set.choices.len(), Reverse(&shape.requests), set.identity())
+            (
+                waits_for_others(shape),
+                set.choices.len(),
+                !set.by_node,
+                Reverse(&shape.requests),
+                set.identity(),
+            )
         });
         Self {
             sets,
             pools,
             budget,
+            topology,
             order,
             from_scratch: false,
             earlier,
@@ -79,6 +91,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         self.pools.iter_mut().for_each(Pool::clear);
         self.budget.clone_from(budget);
         self.assigned.clear();
+        self.topology.clear();
     }
 
     /// Whether a set went short of nodes that another may have taken.
@@ -107,110 +120,30 @@ impl<'p, 'a> Placer<'p, 'a> {
     pub(crate) fn place_up_to(&mut self, at: usize, tier: Tier, count: u64) {
         let set = &mut self.sets[at];
         let count @ 1.. = count.saturating_sub(set.placed.pods[tier]) else { return };
-        let (choices, spread) = (std::mem::take(&mut set.choices), set.shape.zone_spread);
-        match spread {
-            Some(skew) => self.place_spread(at, tier, &choices, count, skew.into()),
-            None => _ = self.place(at, tier, &choices, count),
-        }
-        self.sets[at].choices = choices;
-    }
-
-    /// Evens the pods out over the zones of per-zone groups.
-    fn place_spread(&mut self, at: usize, tier: Tier, choices: &[usize], count: u64, skew: u64) {
-        let set = &self.sets[at];
-        let mut by_zone = BTreeMap::<Option<&'a str>, Vec<usize>>::new();
-        for &choice in choices {
-            by_zone.entry(self.pools[choice].zone).or_default().push(choice);
-        }
-        // The cloud itself evens out a group that spans zones.
-        let spanning = by_zone.remove(&None).unwrap_or_default();
-        let pods_in = |zone: &str| -> u64 {
-            [&set.pods.zones, &set.placed.zones].iter().filter_map(|pods| pods.get(zone)).sum()
-        };
-        let zones: Vec<_> = (by_zone.iter())
-            .map(|(zone, choices)| {
-                let pools = choices.iter().map(|choice| &self.pools[*choice]);
-                let more = |room, pool: &Pool| match count - room {
-                    0 => room,
-                    left => room + pool.capacity(set.shape, left, pool.limit),
-                };
-                Zone {
-                    pods: zone.map_or(0, pods_in),
-                    room: pools.clone().fold(0, more),
-                    has_nodes: pools.clone().any(|pool| !pool.survey.members.is_empty()),
-                }
-            })
-            .collect();
-        let to_buy = |count| {
-            let shares = by_zone.values().zip(spread(&zones, count, skew));
-            shares.map(|(choices, pods)| self.to_buy(choices, set.shape, pods)).sum::<u64>()
-        };
-        // Were the first zones to use up the budget, the last would keep their pods from running.
-        let budget = choices.iter().map(|at| self.budget.affords(self.pools[*at].survey)).min();
-        let affordable = match budget {
-            Some(budget) if budget < count => most(count, |count| to_buy(count) <= budget),
-            _ => count,
-        };
-        let mut left = count;
-        for ((zone, choices), count) in by_zone.iter().zip(spread(&zones, affordable, skew)) {
-            let placed = self.place(at, tier, choices, count);
-            *self.sets[at].placed.zones.entry(zone.unwrap_or_default()).or_default() += placed;
-            left -= placed;
-        }
-        self.place(at, tier, &spanning, left);
-    }
-
-    /// The nodes that these pools would have to buy, in turn, for `count` such pods.
-    fn to_buy(&self, choices: &[usize], pod: &PodShape, mut count: u64) -> u64 {
-        let pools = || choices.iter().map(|at| &self.pools[*at]);
-        pools().for_each(|pool| count -= pool.capacity(pod, count, pool.prepaid));
-        let buy = |pool: &Pool| {
-            let (each, paid_for) = (pool.per_node(pod), pool.paid_for());
-            let nodes = count.div_ceil(each.max(1)).min(pool.limit.saturating_sub(paid_for));
-            count = count.saturating_sub(nodes * each);
-            nodes
-        };
-        pools().map(buy).sum()
-    }
-
-    /// Places up to `count` pods on these pools. Answers how many found room.
-    fn place(&mut self, at: usize, tier: Tier, choices: &[usize], count: u64) -> u64 {
-        let set = &self.sets[at];
-        let (shape, needs_empty): (&'a PodShape, _) =
-            (set.shape, set.needs_empty && tier == Tier::Decided);
+        let (choices, by_node) = (std::mem::take(&mut set.choices), set.by_node);
         let key = (choices.len() > 1).then(|| (set.owner(), tier, choices[0]));
+        let mut again =
+            key.as_ref().and_then(|key| self.earlier.get(key)).cloned().unwrap_or_default();
+        again.retain(|(choice, _)| choices.contains(choice) && !self.from_scratch);
         let mut opened = key.as_ref().and_then(|key| self.assigned.remove(key)).unwrap_or_default();
-        let earlier = key.as_ref().and_then(|key| self.earlier.get(key));
-        let again = earlier.into_iter().flatten().filter(|(choice, _)| choices.contains(choice));
-        let taken = |pool| opened.iter().filter(|it| it.0 == pool).map(|it| it.1).sum::<u64>();
-        let again: Vec<_> = again
-            .map(|&(pool, nodes)| (pool, Step::Again(nodes.saturating_sub(taken(pool)))))
-            .collect();
-        let from_scratch = self.from_scratch;
-        let each = |step| choices.iter().map(move |choice| (*choice, step));
-        let steps = (each(Step::Shared).filter(|_| !needs_empty))
-            .chain(again.into_iter().chain(each(Step::Spare)).filter(|_| !from_scratch))
-            .chain(each(Step::New));
+        for (pool, nodes) in &mut again {
+            *nodes =
+                nodes.saturating_sub(opened.iter().filter(|it| it.0 == *pool).map(|it| it.1).sum());
+        }
+        let outcomes = match by_node {
+            true => self.place_by_node(at, tier, &choices, again, count),
+            false => self.place_by_count(at, &choices, &again, count),
+        };
 
-        let mut placed = 0;
-        for (choice, step) in steps {
-            if placed == count {
-                break;
-            }
-            let before = self.pools[choice].standing.used();
-            let filled = self.fill(choice, step, shape, count - placed);
-            if filled.pods == 0 {
-                continue;
-            }
-            placed += filled.pods;
-            let (pool, set) = (&mut self.pools[choice], &mut self.sets[at]);
-            let nodes = pool.standing.used() - before;
-            pool.share(at).coming[tier] += filled.pods;
+        let set = &mut self.sets[at];
+        for (choice, Outcome { pods, ready, nodes }) in outcomes {
+            let pool = &mut self.pools[choice];
+            pool.share(at).coming[tier] += pods;
             pool.firm += if tier == Tier::Forecast { 0 } else { nodes };
-            set.placed.pods[tier] += filled.pods;
-            // A new node may not help either, so patience runs while it boots: else each one
-            // that other pods move into would buy the next, for ever.
-            let with_room = if needs_empty { filled.pods } else { filled.ready };
+            set.placed.pods[tier] += pods;
+            // After a refusal a new node may not help either, so patience runs while it boots: else
+            // each one that other pods move into would buy the next, for ever.
+            let with_room = if set.refused.is_some() { pods } else { ready };
             set.placed.with_room += if tier == Tier::Decided { with_room } else { 0 };
             match opened.last_mut() {
                 _ if nodes == 0 || key.is_none() => {}
@@ -219,7 +152,83 @@ impl<'p, 'a> Placer<'p, 'a> {
             }
         }
         self.assigned.extend(key.filter(|_| !opened.is_empty()).map(|key| (key, opened)));
-        placed
+        set.choices = choices;
+    }
+
+    /// Places the replicas that have volumes of their own one at a time, and then the rest.
+    fn place_by_node(
+        &mut self,
+        at: usize,
+        tier: Tier,
+        choices: &[usize],
+        again: Vec<(usize, u64)>,
+        count: u64,
+    ) -> Outcomes {
+        let set = &mut self.sets[at];
+        let mut all = Outcomes::new();
+        if set.stuck > 0 && set.refused.as_ref().is_some_and(|refused| refused.on_a_new_node) {
+            return all;
+        }
+        let mut waiting = set.coming.up_to(tier) - set.placed.pods.up_to(tier);
+        let mut left = count;
+        while let count @ 1.. = left.min(waiting.saturating_sub(set.placed.stranded)) {
+            let own = set.with_volumes().get(set.placed.with_volumes);
+            let (pod, count) = own.map_or((set.shape, count), |pod| (pod, 1));
+            let request = Request {
+                pod,
+                count,
+                choices,
+                again: again.clone(),
+                prefers_spare: !self.from_scratch,
+                refused: set.refused.as_ref(),
+            };
+            let (outcomes, obstacles) =
+                ByNode::place(request, self.pools, &mut self.budget, self.topology);
+            let placed: u64 = outcomes.values().map(|outcome| outcome.pods).sum();
+            if placed < count {
+                set.placed.obstacles = obstacles;
+            }
+            all.extend(outcomes);
+            if own.is_none() {
+                break;
+            }
+            set.placed.with_volumes += 1;
+            set.placed.stranded += 1 - placed;
+            (left, waiting) = (left - placed, waiting - placed);
+        }
+        all
+    }
+
+    /// Places pods to which all of a pool's empty nodes are alike, at a cost that does not grow with `count`.
+    fn place_by_count(
+        &mut self,
+        at: usize,
+        choices: &[usize],
+        again: &[(usize, u64)],
+        mut count: u64,
+    ) -> Outcomes {
+        let (shape, from_scratch): (&'a PodShape, _) = (self.sets[at].shape, self.from_scratch);
+        let each = |step| choices.iter().map(move |choice| (*choice, step));
+        let steps = each(Step::Shared)
+            .chain(again.iter().map(|(choice, nodes)| (*choice, Step::Again(*nodes))))
+            .chain(each(Step::Spare).filter(move |_| !from_scratch))
+            .chain(each(Step::New));
+        let mut outcomes = Outcomes::new();
+        for (choice, step) in steps {
+            if count == 0 {
+                break;
+            }
+            let before = self.pools[choice].standing.used();
+            let Filled { pods, ready } = self.fill(choice, step, shape, count);
+            if pods > 0 {
+                count -= pods;
+                outcomes.push((
+                    choice,
+                    Outcome { pods, ready, nodes: self.pools[choice].standing.used() - before },
+                ));
+            }
+        }
+        outcomes
     }
 
     /// Finds room in their own group for the pods that a drain would evict.
@@ -245,8 +254,17 @@ impl<'p, 'a> Placer<'p, 'a> {
         };
         let paid_for = pool.paid_for();
         let affordable = paid_for.saturating_add(self.budget.affords(pool.survey));
-        let filled = pool.open(pod, count, most.min(pool.limit).min(affordable));
+        let filled = pool.open(pod, count, most.min(pool.limit_for(pod)).min(affordable));
         self.budget.spend(pool.survey, pool.paid_for() - paid_for);
         filled
     }
+}
+
+/// Whether its place depends on pods or nodes that the plan may add for other sets.
+fn waits_for_others(pod: &PodShape) -> bool {
+    pod.rules.iter().any(|rule| match rule.kind {
+        RuleKind::AntiAffinity => false,
+        RuleKind::Affinity => !pod.is_in(&rule.peers),
+        RuleKind::Spread(_) => rule.peers.is_per_node(),
+    })
 }

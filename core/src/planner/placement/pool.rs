@@ -1,14 +1,17 @@
 //! One group's room while demand is placed on it, and the two figures that come of that.
 
 use super::bins::{Bins, Filled, Run};
+use super::topology::{Domain, Site};
+use super::vacancies::Vacancies;
 use crate::planner::demand::counting::Share;
 use crate::planner::demand::pod_set::PodSet;
 use crate::planner::demand::tier::{Counts, Tier};
 use crate::planner::survey::Survey;
-use crate::planner::survey::hosts::Hosts;
+use crate::planner::survey::hosts::{Host, Hosts};
 use crate::planner::survey::matching::Traits;
 use crate::planner::survey::members::State;
-use crate::planner::survey::room::Room;
+use crate::planner::survey::next_node::sure_disk;
+use crate::planner::survey::room::{DISK, Room};
 use crate::pod::PodShape;
 
 /// What the last plan made of a group.
@@ -23,10 +26,11 @@ pub(crate) struct LastPlan {
 /// A group's nodes, with the demand that has been placed on them so far.
 pub(crate) struct Pool<'a> {
     pub(crate) survey: &'a Survey<'a>,
-    pub(crate) hosts: Hosts<'a>,
+    pub(crate) hosts: &'a Hosts<'a>,
     pub(crate) last: LastPlan,
-    /// The zone of a new node, if there is just one.
-    pub(crate) zone: Option<&'a str>,
+    pub(crate) vacancies: Vacancies<'a>,
+    /// Whether pods that tell equal nodes apart have taken an empty one, so that no other packing will do.
+    pub(crate) fixed: bool,
     /// The occupied nodes as they stand, and then the empty ones that demand has been put on.
     pub(crate) standing: Bins<'a>,
     /// What `standing` used before the forecast was placed.
@@ -45,13 +49,14 @@ pub(crate) struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     /// A pool with no demand placed yet.
-    pub(crate) fn new(hosts: Hosts<'a>, shares: Vec<Share>, last: LastPlan) -> Self {
+    pub(crate) fn new(hosts: &'a Hosts<'a>, shares: Vec<Share>, last: LastPlan) -> Self {
         let survey = hosts.survey;
         let standing = Bins::of(hosts.occupied.iter().map(Run::of));
         let owned = survey.size().saturating_sub(survey.closed());
         Self {
             survey,
-            zone: hosts.new_node.as_ref().and_then(|(traits, _)| traits.zone()),
+            vacancies: Vacancies::new(hosts),
+            fixed: false,
             hosts,
             last,
             firm: standing.used(),
@@ -71,10 +76,11 @@ impl<'a> Pool<'a> {
         (self.firm, self.prepaid) = (self.standing.used(), self.owned);
         self.shares.iter_mut().for_each(|share| share.coming = Counts::default());
         self.displaced.clear();
+        (self.vacancies, self.fixed) = (Vacancies::new(self.hosts), false);
     }
 
     /// The labels, taints and room after DaemonSets of a new node.
-    pub(crate) fn new_node(&self) -> Option<&(Traits<'a>, Room<'a>)> {
+    pub(crate) fn new_node(&self) -> Option<&'a (Traits<'a>, Room<'a>)> {
         self.hosts.new_node.as_ref()
     }
 
@@ -88,9 +94,15 @@ impl<'a> Pool<'a> {
         self.new_node().map_or(0, |(_, room)| room.fit(pod))
     }
 
-    /// Whether a new node's labels and taints let such a pod in.
+    /// Whether a new node's labels and taints let such a pod in. Its volumes may be in just one zone.
     pub(crate) fn admits(&self, pod: &PodShape) -> bool {
-        self.new_node().is_some_and(|(traits, _)| traits.admits(pod))
+        let Some((traits, _)) = self.new_node() else { return false };
+        let mut zones =
+            self.survey.variants.by_zone.iter().map(|varying| Traits { varying, ..*traits });
+        traits.admits(pod)
+            || (!pod.volume_affinity.is_empty()
+                && traits.mismatch(pod).is_none()
+                && zones.any(|it| it.admits(pod)))
     }
 
     /// Whether a new node would take such a pod.
@@ -98,11 +110,84 @@ impl<'a> Pool<'a> {
         self.admits(pod) && self.per_node(pod) > 0
     }
 
-    /// How many of `count` more such pods it can hold with so many open nodes.
-    pub(crate) fn capacity(&self, pod: &PodShape, count: u64, nodes: u64) -> u64 {
-        let empty = nodes.min(self.limit).saturating_sub(self.standing.used());
-        let on_new = (empty * self.per_node(pod)).min(count);
-        on_new + self.standing.capacity(pod, count - on_new)
+    /// Whether the pod may be too large for its disk, which no node has shown yet.
+    pub(crate) fn doubts_disk(&self, pod: &PodShape) -> bool {
+        let sure = self.survey.model.as_ref().and_then(|model| sure_disk(self.survey, model));
+        sure.is_some_and(|sure| pod.requests.get(DISK) > sure)
+    }
+
+    /// The most open nodes that it may have for such pods.
+    pub(crate) fn limit_for(&self, pod: &PodShape) -> u64 {
+        if self.doubts_disk(pod) { self.limit.min(self.owned.max(1)) } else { self.limit }
+    }
+
+    /// Whether one of its empty nodes, unlike a new one, would not take such a pod.
+    pub(crate) fn has_useless_node(&self, pod: &PodShape) -> bool {
+        let mut unusual = self.hosts.unusual.iter().map(|at| &self.hosts.vacant[*at]);
+        unusual.any(|host| !host.traits.admits(pod) || host.free.fit(pod) == 0)
+    }
+
+    /// Its empty nodes that no demand has been put on.
+    pub(crate) fn unused(&self) -> &[&'a Host<'a>] {
+        self.vacancies
+            .real
+            .get(self.standing.used() as usize - self.hosts.occupied.len()..)
+            .unwrap_or_default()
+    }
+
+    /// The nodes to come that demand has been put on.
+    pub(crate) fn planned(&self) -> u64 {
+        self.standing.used().saturating_sub(self.real_nodes())
+    }
+
+    /// One of those for each zone, and how many are like it.
+    pub(crate) fn planned_nodes(&mut self) -> Vec<(Site<'a>, u64)> {
+        let Some((traits, _)) = self.new_node().filter(|_| self.planned() > 0) else {
+            return Vec::new();
+        };
+        let site = |varying| Site { traits: Traits { varying, ..*traits }, id: Domain::Node("") };
+        let sites = self.survey.variants.zones().iter().map(|varying| site(varying));
+        sites.zip(self.vacancies.by_zone(self.planned())).collect()
+    }
+
+    /// The node with this number among those in use. `own` is the pool's place.
+    pub(crate) fn site(&mut self, own: usize, number: u64) -> Option<Site<'a>> {
+        let mut real = self.hosts.occupied.iter().chain(self.vacancies.real.iter().copied());
+        if let Some(host) = real.nth(number as usize) {
+            return Some(Site { traits: host.traits, id: Domain::Node(&host.node.name) });
+        }
+        let zone = self.vacancies.zone_of(number - self.real_nodes());
+        let traits = Traits { varying: &self.survey.variants.zones()[zone], ..self.new_node()?.0 };
+        Some(Site { traits, id: Domain::Planned(own, number) })
+    }
+
+    /// Takes an empty node into use, if it is not yet. Answers its place among the runs.
+    pub(crate) fn occupy(&mut self, host: &'a Host<'a>) -> Option<usize> {
+        let at = self.vacancies.real.iter().position(|it| std::ptr::eq(*it, host))?;
+        let next = self.vacancies.real.len() - self.unused().len();
+        if at < next {
+            let number = (self.hosts.occupied.len() + at) as u64;
+            return self.standing.runs().iter().position(|run| run.first == number);
+        }
+        self.vacancies.real[next..=at].rotate_right(1);
+        self.add_run(host.own_traits(), host.ready)
+    }
+
+    /// Takes one more node to come into use. Answers its place among the runs.
+    pub(crate) fn launch(&mut self, zone: usize) -> Option<usize> {
+        self.vacancies.launch(self.planned(), zone);
+        self.add_run(None, false)
+    }
+
+    fn add_run(&mut self, traits: Option<Traits<'a>>, ready: bool) -> Option<usize> {
+        let (_, room) = self.new_node()?;
+        self.standing.push(Run { traits, used: true, ..Run::empty(room, 1, ready) });
+        self.fixed = true;
+        Some(self.standing.runs().len() - 1)
+    }
+
+    fn real_nodes(&self) -> u64 {
+        (self.hosts.occupied.len() + self.hosts.vacant.len()) as u64
     }
 
     /// Puts up to `count` pods on empty nodes, until `most` nodes are in use.
@@ -136,7 +221,9 @@ impl<'a> Pool<'a> {
         let (_, new_node) = self.new_node().filter(|_| self.firm > occupied)?;
         // Pod sets were placed the most constrained first, which need not be the tightest order.
         let mut pods = self.coming(sets, Tier::Known);
-        let free_to_move = !self.shares.iter().any(|share| sets[share.set].needs_empty);
+        let is_fixed =
+            |share: &Share| sets[share.set].by_node && share.coming.up_to(Tier::Known) > 0;
+        let free_to_move = !self.fixed && !self.shares.iter().any(is_fixed);
         let tight = (pods.len() > 1 && free_to_move)
             .then(|| Bins::of(self.hosts.occupied.iter().map(Run::of)).pack(&mut pods, new_node))
             .flatten();
@@ -145,7 +232,9 @@ impl<'a> Pool<'a> {
 
     /// The nodes that all pods and all demand need when packed well.
     pub(crate) fn packed(&self, sets: &[PodSet<'a>]) -> u64 {
-        let Some((_, new_node)) = self.new_node() else { return self.standing.used() };
+        let Some((_, new_node)) = self.new_node().filter(|_| !self.fixed) else {
+            return self.standing.used();
+        };
         let mut pods = self.coming(sets, Tier::Forecast);
         if self.hosts.movable.is_empty() && pods.len() + self.displaced.len() <= 1 {
             return self.standing.used();

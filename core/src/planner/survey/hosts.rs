@@ -3,21 +3,25 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Survey;
-use super::matching::{Traits, is_leaving};
+use super::launches::Launch;
+use super::matching::Traits;
 use super::members::{Member, State};
+use super::next_node::next_node;
 use super::room::Room;
+use super::taints::is_leaving;
 use crate::cluster::{Node, Pod, REMOVAL_TAINT, Role};
 use crate::pod::PodShape;
 use crate::resources::Resources;
+use crate::time::Monotonic;
 
 /// Room is kept for the pods of this many cordoned nodes, or of a tenth of the group if that is
 /// more. An update cordons every old node at once, and drains them a few at a time.
 const DRAINS_AHEAD: usize = 4;
 
-/// A node that holds pods and takes more.
+/// A node that takes pods.
 pub(crate) struct Host<'a> {
     pub(crate) node: &'a Node,
     pub(crate) traits: Traits<'a>,
@@ -29,9 +33,17 @@ pub(crate) struct Host<'a> {
     typical: bool,
     pub(crate) pinned: bool,
     pub(crate) ready: bool,
+    /// When it joined.
+    pub(crate) since: Monotonic,
+    /// Whether it is young, and a plan asked for it.
+    pub(crate) new: bool,
 }
 
 impl<'a> Host<'a> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.node.pods.iter().all(|pod| pod.role == Role::Daemon)
+    }
+
     /// Its labels and taints, where they are not the model's.
     pub(crate) fn own_traits(&self) -> Option<Traits<'a>> {
         (!self.typical).then_some(self.traits)
@@ -62,6 +74,10 @@ pub(crate) struct Hosts<'a> {
     pub(crate) occupied: Vec<Host<'a>>,
     /// Their pods that can be evicted.
     pub(crate) movable: Vec<(&'a PodShape, u64)>,
+    /// The empty nodes that take pods, the ready ones first.
+    pub(crate) vacant: Vec<Host<'a>>,
+    /// The places among those of one of each shape but the model's.
+    pub(crate) unusual: Vec<usize>,
     /// The pods that the next drains of closed nodes will evict.
     pub(crate) displaced: Vec<(&'a PodShape, u64)>,
 }
@@ -73,7 +89,7 @@ pub(crate) fn of_each<'a>(
 ) -> impl Iterator<Item = Hosts<'a>> {
     let mut counts = ShapeCounts::default();
     surveys.iter().map(move |survey| {
-        let (new_node, overhead) = new_node(survey, daemon_sets).unzip();
+        let (new_node, overhead) = next_node(survey, daemon_sets).unzip();
         let overhead = overhead.unwrap_or_default();
         let open = survey.members.iter().filter(|member| member.occupied && member.is_open());
         let mut occupied = Vec::with_capacity(survey.members.len());
@@ -81,7 +97,16 @@ pub(crate) fn of_each<'a>(
         occupied.sort_by_cached_key(|host| (host.free.cpu, host.free.memory, &host.node.name));
         let movable = counts.take();
         next_drains(survey).flat_map(evicted).for_each(|pod| counts.add(&pod.shape));
-        Hosts { survey, new_node, occupied, movable, displaced: counts.take() }
+        let empty = survey.members.iter().filter(|member| !member.occupied && member.is_open());
+        let mut vacant: Vec<_> =
+            empty.filter_map(|member| host(survey, member, &overhead, &mut counts)).collect();
+        vacant.sort_unstable_by_key(|host| (!host.ready, &host.node.name));
+        let mut shapes = FxHashSet::default();
+        let first_of_shape = |at: &usize| {
+            !vacant[*at].typical && shapes.insert(Arc::as_ptr(&vacant[*at].node.shape))
+        };
+        let unusual = (0..vacant.len()).filter(first_of_shape).collect();
+        Hosts { survey, new_node, occupied, vacant, unusual, movable, displaced: counts.take() }
     })
 }
 
@@ -111,25 +136,9 @@ fn next_drains<'a>(survey: &Survey<'a>) -> impl Iterator<Item = &'a Node> {
     going.into_iter().chain(cordoned)
 }
 
-/// A new node once its DaemonSets run, and what those ask for.
-fn new_node<'a>(
-    survey: &'a Survey,
-    daemon_sets: &'a [Arc<PodShape>],
-) -> Option<((Traits<'a>, Room<'a>), Resources)> {
-    let (model, traits) = survey.model.as_ref().zip(survey.traits())?;
-    let offer = &model.shape.allocatable;
-    let (bare, mut room, mut overhead) = (Room::new(offer), Room::new(offer), Resources::default());
-    for pod in daemon_sets.iter().filter(|pod| traits.admits(pod) && bare.fit(pod) > 0) {
-        room.take(pod, 1);
-        overhead.add(&pod.requests);
-    }
-    room.reserve(offer, &model.daemons);
-    Some(((traits, room), overhead))
-}
-
 fn host<'a>(
     survey: &'a Survey,
-    member: &Member<'a>,
+    member: &'a Member<'a>,
     overhead: &Resources,
     movable: &mut ShapeCounts<'a>,
 ) -> Option<Host<'a>> {
@@ -156,12 +165,10 @@ fn host<'a>(
         free.take(&pod.shape, 1);
         movable.add(&pod.shape);
     }
-    let traits = Traits {
-        labels: &node.shape.labels,
-        expected: expected.map(|shape| &shape.labels),
-        taints: &node.shape.taints,
-        zones: &[],
-    };
+    let expected = expected.map(|shape| &shape.labels);
+    let traits = Traits { expected, taints: &member.taints, ..Traits::of(node) };
     let typical = survey.model.as_ref().is_some_and(|model| Arc::ptr_eq(&model.shape, &node.shape));
-    Some(Host { node, traits, free, cleared, typical, pinned, ready: member.state == State::Ready })
+    let (ready, since) = (member.state == State::Ready, member.history.since);
+    let new = member.young && member.history.launch == Launch::Ours;
+    Some(Host { node, traits, free, cleared, typical, pinned, ready, since, new })
 }

@@ -1,57 +1,31 @@
-//! Whether a node's labels and taints let a pod in.
+//! Whether a node's name, labels and taints let a pod in.
 
-use crate::cluster::REMOVAL_TAINT;
-use crate::pod::{Effect, Labels, NodeTerm, PodShape, Taint, Toleration};
+use crate::cluster::Node;
+use crate::pod::{Effect, HOSTNAME, Labels, NODE_NAME, NodeTerm, PodShape, Taint, Toleration};
 
-/// The label that names a node's zone.
-pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+/// The labels that hold a node's zone.
+pub(crate) const ZONES: [&str; 3] = [
+    "topology.kubernetes.io/zone",
+    "topology.ebs.csi.aws.com/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+/// Stands for the name of a node that is yet to be made: it has one, and no pod lists it.
+const UNNAMED: &str = "(new)";
 
-/// Whether this label holds a node's zone.
-pub(crate) fn is_zone(key: &str) -> bool {
-    [ZONE, "topology.ebs.csi.aws.com/zone", "failure-domain.beta.kubernetes.io/zone"].contains(&key)
-}
-
-/// Whether a taint only lasts until a new node is set up.
-pub(crate) fn is_starting(taint: &Taint) -> bool {
-    let key = taint.key.as_str();
-    key == "node.cloudprovider.kubernetes.io/uninitialized"
-        || key == "node.kubernetes.io/not-ready"
-        || key == "node.kubernetes.io/network-unavailable"
-        || key.ends_with("/agent-not-ready")
-        || key.starts_with("startup-taint.cluster-autoscaler.kubernetes.io/")
-        || key.starts_with("ignore-taint.cluster-autoscaler.kubernetes.io/")
-}
-
-/// Whether a taint says that the node is on its way out.
-pub(crate) fn is_leaving(taint: &Taint) -> bool {
-    let key = taint.key.as_str();
-    key == "ToBeDeletedByClusterAutoscaler"
-        || key == REMOVAL_TAINT
-        || key == "node.kubernetes.io/unschedulable"
-        || key == "node.kubernetes.io/out-of-service"
-        || key == "node.cloudprovider.kubernetes.io/shutdown"
-        || key.starts_with("aws-node-termination-handler/")
-}
-
-/// Whether a taint tells of one node's state, and not of what its group is for.
-pub fn is_passing(taint: &Taint) -> bool {
-    let key = taint.key.as_str();
-    key.starts_with("node.kubernetes.io/")
-        || key.starts_with("status-taint.cluster-autoscaler.kubernetes.io/")
-        || key == "DeletionCandidateOfClusterAutoscaler"
-        || is_starting(taint)
-        || is_leaving(taint)
-}
+/// A label that depends on a new node's zone or type, and the values that it may get.
+pub(crate) type Varying<'a> = (&'a str, Vec<Option<&'a str>>);
 
 /// What a pod's selectors and tolerations are held against.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Traits<'a> {
+    /// `None` for a node that is yet to be made.
+    pub(crate) node: Option<&'a Node>,
     pub(crate) labels: &'a Labels,
     /// The labels that a young node may be expected to get.
     pub(crate) expected: Option<&'a Labels>,
+    /// These overrule `labels`. Nobody can choose among their values, so a pod must accept them all.
+    pub(crate) varying: &'a [Varying<'a>],
     pub(crate) taints: &'a [Taint],
-    /// The zones that a new node may land in. Nobody can choose, so a pod must accept them all.
-    pub(crate) zones: &'a [String],
 }
 
 /// Why a pod is kept off a node.
@@ -59,32 +33,48 @@ pub(crate) enum Objection<'a> {
     Label(&'a str, &'a str),
     Affinity,
     Taint(&'a Taint),
+    Volume,
 }
 
 impl<'a> Traits<'a> {
+    /// A node as the scheduler sees it now.
+    pub(crate) fn of(node: &'a Node) -> Self {
+        let (labels, taints) = (&node.shape.labels, &node.shape.taints);
+        Self { node: Some(node), labels, expected: None, varying: &[], taints }
+    }
+
     #[inline]
     pub(crate) fn admits(&self, pod: &PodShape) -> bool {
-        let easy = pod.node_selector.is_empty() && pod.required_affinity.is_empty();
+        let easy = pod.node_selector.is_empty()
+            && pod.required_affinity.is_empty()
+            && pod.volume_affinity.is_empty();
         (easy && self.taints.is_empty()) || self.objection(pod).is_none()
     }
 
+    /// The first objection; one about a volume only if there is no other.
     pub(crate) fn objection<'p>(&self, pod: &'p PodShape) -> Option<Objection<'p>>
     where
         'a: 'p,
     {
+        self.mismatch(pod).or_else(|| self.forbidding(pod).map(Objection::Taint)).or_else(|| {
+            let reaches = pod.volume_affinity.iter().all(|terms| self.matches_any(terms));
+            (!reaches).then_some(Objection::Volume)
+        })
+    }
+
+    /// What it lacks of the pod's node selector and required node affinity.
+    pub(crate) fn mismatch<'p>(&self, pod: &'p PodShape) -> Option<Objection<'p>> {
         let mut selector = pod.node_selector.iter();
-        if let Some((key, value)) =
-            selector.find(|(key, value)| !self.holds(key, |label| label == Some(value)))
-        {
-            return Some(Objection::Label(key, value));
+        match selector.find(|(key, value)| !self.holds(key, |label| label == Some(value))) {
+            Some((key, value)) => Some(Objection::Label(key, value)),
+            None if pod.required_affinity.is_empty() => None,
+            None => (!self.matches_any(&pod.required_affinity)).then_some(Objection::Affinity),
         }
-        let terms = &pod.required_affinity;
-        if !terms.is_empty() && !terms.iter().any(|term| self.matches(term)) {
-            return Some(Objection::Affinity);
-        }
-        self.untolerated(pod)
-            .find(|taint| taint.effect != Effect::PreferNoSchedule)
-            .map(Objection::Taint)
+    }
+
+    /// A taint that keeps the pod out.
+    pub(crate) fn forbidding(&self, pod: &PodShape) -> Option<&'a Taint> {
+        self.untolerated(pod).find(|taint| taint.effect != Effect::PreferNoSchedule)
     }
 
     /// The weight of the pod's preferred affinity that is met.
@@ -98,20 +88,30 @@ impl<'a> Traits<'a> {
         self.untolerated(pod).next().is_some()
     }
 
-    /// The zone, if there is just one.
-    pub(crate) fn zone(&self) -> Option<&'a str> {
-        match self.zones {
-            [] => self.labels.get(ZONE).map(String::as_str),
-            [zone] => Some(self.labels.get(ZONE).unwrap_or(zone)),
-            _ => None,
+    /// Whether a new node may get one of several values for this label.
+    pub(crate) fn varies(&self, key: &str) -> bool {
+        self.varying.iter().any(|(varies, values)| *varies == key && values.len() > 1)
+    }
+
+    /// The label's value; of one that varies, the first.
+    pub(crate) fn label(&self, key: &str) -> Option<&'a str> {
+        if let Some((_, values)) = self.varying.iter().find(|(varies, _)| *varies == key) {
+            return values.first().copied().flatten();
+        }
+        match (key, self.node) {
+            (HOSTNAME | NODE_NAME, None) => Some(UNNAMED),
+            (HOSTNAME, Some(node)) => Some(node.hostname.as_ref().unwrap_or(&node.name)),
+            (NODE_NAME, Some(node)) => Some(&node.name),
+            _ => self.labels.get(key).or_else(|| self.expected?.get(key)).map(String::as_str),
         }
     }
 
     fn untolerated(&self, pod: &PodShape) -> impl Iterator<Item = &'a Taint> {
-        self.taints.iter().filter(|taint| {
-            !pod.tolerations.iter().any(|toleration| tolerates(toleration, taint))
-                && !is_passing(taint)
-        })
+        self.taints.iter().filter(|taint| !pod.tolerations.iter().any(|it| tolerates(it, taint)))
+    }
+
+    fn matches_any(&self, terms: &[NodeTerm]) -> bool {
+        terms.iter().any(|term| self.matches(term))
     }
 
     fn matches(&self, term: &NodeTerm) -> bool {
@@ -120,12 +120,22 @@ impl<'a> Traits<'a> {
     }
 
     fn holds(&self, key: &str, accepts: impl Fn(Option<&str>) -> bool) -> bool {
-        if self.zones.len() > 1 && is_zone(key) {
-            return self.zones.iter().all(|zone| accepts(Some(zone)));
+        match self.varying.iter().find(|(varies, _)| *varies == key) {
+            Some((_, values)) => values.iter().all(|value| accepts(*value)),
+            None => accepts(self.label(key)),
         }
-        let label = self.labels.get(key).or_else(|| self.expected?.get(key));
-        accepts(label.or_else(|| self.zones.first().filter(|_| is_zone(key))).map(String::as_str))
     }
+}
+
+/// Whether the pod's node selector or required node affinity looks at a label that passes the test.
+pub(crate) fn selects_by(pod: &PodShape, test: impl Fn(&str) -> bool) -> bool {
+    let required = pod.required_affinity.iter().flatten().map(|wanted| &wanted.key);
+    pod.node_selector.keys().chain(required).any(|key| test(key))
+}
+
+/// Whether the pod tells nodes apart that have one shape.
+pub(crate) fn names_nodes(pod: &PodShape) -> bool {
+    selects_by(pod, |key| key == HOSTNAME || key == NODE_NAME)
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {

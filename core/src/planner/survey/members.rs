@@ -1,14 +1,16 @@
 //! A group's instances, each joined to its node and judged: does it offer room?
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::launches::{History, Launches};
-use super::matching::{is_leaving, is_starting};
+use super::taints::{is_leaving, is_starting};
 use crate::cloud::{Group, Instance};
-use crate::cluster::{Node, Pod, Role};
+use crate::cluster::{Node, Pod, REMOVAL_TAINT, Role};
 use crate::planner::clock::Clock;
+use crate::pod::Taint;
 
 /// The least time that an instance is given to become a ready node, with all its labels and devices.
 const JOIN_TIME: Duration = Duration::from_secs(15 * 60);
@@ -24,13 +26,15 @@ pub enum State {
     Dead,
     /// Its node is cordoned or being deleted.
     Leaving,
+    /// Its node is empty, and has a taint that the group's next node will not.
+    Tainted,
     /// It is booting, or unready for the moment.
     Coming,
     Ready,
 }
 
 /// An instance that counts towards desired capacity.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Member<'a> {
     pub(crate) instance: &'a Instance,
     pub(crate) node: Option<&'a Node>,
@@ -40,6 +44,8 @@ pub(crate) struct Member<'a> {
     /// Whether it may still gain a node, or its node labels and devices.
     pub(crate) young: bool,
     pub(crate) history: History,
+    /// Its node's taints, but for those that will be gone by the time that a pod needs it.
+    pub(crate) taints: Cow<'a, [Taint]>,
 }
 
 impl Member<'_> {
@@ -77,6 +83,7 @@ impl<'a> NodeIndex<'a> {
         &mut self,
         group: &'a Group,
         boot_time: Duration,
+        standalone: bool,
         launches: &mut Launches,
         clock: &mut Clock,
     ) -> Vec<Member<'a>> {
@@ -88,14 +95,14 @@ impl<'a> NodeIndex<'a> {
         let members = live.into_iter().zip(histories).map(|((instance, node), history)| {
             let young = !clock.witnessed(history.since.after(join_time));
             let (state, occupied) = match node {
-                Some(node) => judge(node, history, young, clock),
+                Some(node) => judge(node, history, young, standalone, clock),
                 // What cannot be removed must not be replaced, or the group would grow to its max.
                 None if young || self.nodes.iter().any(|it| it.may_be_working_on(instance)) => {
                     (State::Coming, false)
                 }
                 None => (State::NeverJoined, false),
             };
-            Member { instance, node, state, occupied, young, history }
+            Member { instance, node, state, occupied, young, history, taints: Cow::Borrowed(&[]) }
         });
         members.collect()
     }
@@ -114,16 +121,24 @@ impl<'a> NodeIndex<'a> {
 }
 
 /// A node's state, and whether it is occupied.
-fn judge(node: &Node, history: History, young: bool, clock: &mut Clock) -> (State, bool) {
+fn judge(
+    node: &Node,
+    history: History,
+    young: bool,
+    standalone: bool,
+    clock: &mut Clock,
+) -> (State, bool) {
     let taints = &node.shape.taints;
     let starting = taints.iter().any(is_starting);
     // An agent that restarts taints its node again, so only an idle one is given up for that.
     let never_set_up = || starting && node.pods.iter().all(|pod| pod.role == Role::Daemon);
     let unready_until = history.ready_changed.after(UNREADY_TIME);
     let dead = !young && if node.ready { never_set_up() } else { clock.witnessed(unready_until) };
+    // Only `standalone` lifts its own taint when demand returns.
+    let leaving = |taint: &Taint| is_leaving(taint) || (!standalone && taint.key == REMOVAL_TAINT);
     let state = if dead {
         State::Dead
-    } else if node.cordoned || node.deleting || taints.iter().any(is_leaving) {
+    } else if node.cordoned || node.deleting || taints.iter().any(leaving) {
         State::Leaving
     } else if node.ready && !starting {
         State::Ready

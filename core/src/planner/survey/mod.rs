@@ -6,8 +6,11 @@ pub(crate) mod launches;
 pub(crate) mod matching;
 pub(crate) mod members;
 pub(crate) mod model;
+pub(crate) mod next_node;
 pub(crate) mod ownership;
 pub(crate) mod room;
+pub(crate) mod taints;
+pub(crate) mod variants;
 
 use std::time::Duration;
 
@@ -17,6 +20,7 @@ use self::matching::Traits;
 use self::members::{Member, NodeIndex, State};
 use self::model::{LastNode, Model};
 use self::ownership::{ClusterTags, Ownership};
+use self::variants::Variants;
 use crate::cloud::Group;
 use crate::planner::clock::Clock;
 use crate::planner::input::{DEFAULT_BOOT_TIME, Snapshot};
@@ -32,6 +36,7 @@ pub(crate) struct Survey<'a> {
     pub(crate) boot_time: Duration,
     pub(crate) members: Vec<Member<'a>>,
     pub(crate) model: Option<Model>,
+    pub(crate) variants: Variants<'a>,
     /// The pause after a failed launch.
     pub(crate) backoff: Option<Wait>,
     /// Members that offer no room but still hold pods.
@@ -77,7 +82,9 @@ impl<'a> Survey<'a> {
         clock: &mut Clock,
     ) -> Self {
         let boot_time = snapshot.boot_times.get(&group.name).copied().unwrap_or(DEFAULT_BOOT_TIME);
-        let members = index.members(group, boot_time, &mut memory.launches, clock);
+        let standalone = snapshot.settings.buy_for_unschedulable;
+        let mut members = index.members(group, boot_time, standalone, &mut memory.launches, clock);
+        let model = memory.last_node.model(group, &mut members, snapshot.cluster, clock);
         let closed = |occupied| count(&members, |one| !one.is_open() && one.occupied == occupied);
         Self {
             group,
@@ -86,7 +93,11 @@ impl<'a> Survey<'a> {
             min: group.min().into(),
             max: group.max().into(),
             boot_time,
-            model: memory.last_node.model(group, &members, clock.now.monotonic),
+            variants: model
+                .as_ref()
+                .map(|it| Variants::new(group, &it.shape.labels))
+                .unwrap_or_default(),
+            model,
             backoff: memory.backoff.update(group, clock).cloned(),
             holding: closed(true),
             above: closed(false),
@@ -141,7 +152,7 @@ impl<'a> Survey<'a> {
     /// The labels and taints of a new node.
     pub(crate) fn traits(&self) -> Option<Traits<'_>> {
         let shape = &self.model.as_ref()?.shape;
-        let zones = &self.group.zones;
-        Some(Traits { labels: &shape.labels, expected: None, taints: &shape.taints, zones })
+        let (labels, varying) = (&shape.labels, &self.variants.any);
+        Some(Traits { node: None, labels, expected: None, varying, taints: &shape.taints })
     }
 }

@@ -5,10 +5,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::matching::{is_passing, is_zone};
+use super::matching::ZONES;
 use super::members::{Member, State};
+use super::room::DISK;
+use super::taints::{Taints, is_passing, may_last};
+use super::variants::Variants;
 use crate::cloud::Group;
-use crate::cluster::{Node, NodeShape, Role};
+use crate::cluster::{Cluster, Node, NodeShape, Role};
+use crate::planner::clock::Clock;
 use crate::pod::Taint;
 use crate::resources::Resources;
 use crate::time::Monotonic;
@@ -39,17 +43,21 @@ pub(crate) struct LastNode {
     template: Option<Arc<NodeShape>>,
     /// When the template was seen to change. Older nodes were made from another one.
     changed: Option<Monotonic>,
+    taints: Taints,
+    had_nodes: bool,
 }
 
 impl LastNode {
-    /// The group's model, if anything is known of its nodes.
+    /// The group's model, if anything is known of its nodes. Judges the members' taints by it.
     pub(crate) fn model(
         &mut self,
         group: &Group,
-        members: &[Member],
-        now: Monotonic,
+        members: &mut [Member],
+        cluster: &Cluster,
+        clock: &mut Clock,
     ) -> Option<Model> {
-        self.follow_template(group, now);
+        self.follow_template(group, clock.now.monotonic);
+        self.follow_taints(members, cluster, clock);
         let template = self.template.as_ref();
         let outdated = |shape: &NodeShape| {
             !group.mixed && template.is_some_and(|template| other_type(shape, template))
@@ -60,12 +68,23 @@ impl LastNode {
             Some(member.history.since) >= self.changed && !outdated(&node.shape)
         };
         let (samples, current) = best_samples(members, current);
+        self.taints.learn(&samples, cluster);
+        let new_taints = template
+            .iter()
+            .flat_map(|it| &it.taints)
+            .filter(|it| !current && !samples.is_empty() && may_last(it, cluster));
+        for taint in new_taints {
+            if !self.taints.expected.contains(taint) {
+                self.taints.expected.push(taint.clone());
+            }
+        }
+        self.taints.close_tainted(members, cluster);
         let mut model = match typical(&samples) {
             Some(node) => {
                 let young = samples.iter().all(|(_, young)| *young);
                 let expected = self.shape.as_ref().or(template).filter(|_| young);
                 let mut shape = merge(node, &samples, expected.map(|shape| &**shape));
-                self.drop_taints_set_by_hand(&mut shape, members);
+                set_taints(&mut shape, &self.taints.expected);
                 if current {
                     self.shape = Some(Arc::clone(&shape));
                 }
@@ -74,12 +93,14 @@ impl LastNode {
             None => {
                 let remembered = self.shape.as_ref().map(|shape| (shape, Origin::Remembered));
                 let (shape, origin) = remembered.or(template.map(|new| (new, Origin::Template)))?;
-                Model { shape: Arc::clone(shape), origin, daemons: Resources::default() }
+                let mut shape = Arc::clone(shape);
+                set_taints(&mut shape, &self.taints.expected);
+                Model { shape, origin, daemons: Resources::default() }
             }
         };
         if let Some(template) = template.filter(|_| model.origin != Origin::Template) {
             if group.mixed {
-                shrink_to(&mut model.shape, template);
+                shrink_to(&mut model.shape, template, &group.types);
             } else if outdated(&model.shape) {
                 change_type(&mut model, template);
             }
@@ -87,19 +108,24 @@ impl LastNode {
         Some(model)
     }
 
-    /// A new taint on one old node, or on nodes that are being drained, is not the group's.
-    /// Taken for that, it would keep pods from asking for the node that would show otherwise.
-    fn drop_taints_set_by_hand(&self, shape: &mut Arc<NodeShape>, members: &[Member]) {
-        let mut witnesses = members.iter().filter(|member| member.state == State::Ready);
-        let believed = witnesses
-            .next()
-            .is_some_and(|first| first.young || self.shape.is_none() || witnesses.next().is_some());
-        let known = |taint: &Taint| {
-            [&self.shape, &self.template].into_iter().flatten().any(|it| it.taints.contains(taint))
-        };
-        if !believed && !shape.taints.iter().all(known) {
-            Arc::make_mut(shape).taints.retain(known);
+    /// Once the last node has gone, only the taints that nodes were seen to join with are kept. Any
+    /// other, taken for the group's, would keep pods from asking for the node that shows otherwise.
+    fn follow_taints(&mut self, members: &mut [Member], cluster: &Cluster, clock: &mut Clock) {
+        let has_nodes = members.iter().any(|member| member.node.is_some());
+        let had_nodes = std::mem::replace(&mut self.had_nodes, has_nodes);
+        if let Some(shape) = self.shape.as_mut().filter(|_| had_nodes && !has_nodes) {
+            let mut kept = shape.taints.clone();
+            let in_template =
+                |taint: &Taint| self.template.as_ref().is_some_and(|it| it.taints.contains(taint));
+            kept.retain(|taint| self.taints.confirmed.contains(taint) || in_template(taint));
+            set_taints(shape, &kept);
         }
+        if !(had_nodes && has_nodes) || self.shape.is_none() {
+            let known = self.shape.iter().chain(&self.template).take(1).flat_map(|it| &it.taints);
+            self.taints.expected =
+                known.filter(|taint| may_last(taint, cluster)).cloned().collect();
+        }
+        self.taints.observe(members, self.shape.is_some(), cluster, clock);
     }
 
     /// A template that cannot be read for the moment is no change.
@@ -109,20 +135,31 @@ impl LastNode {
             Some(old) if old != new => (self.shape, self.changed) = (None, Some(now)),
             Some(_) => {}
             // A restored node is older than this process, and the template may have changed since.
-            None => drop(self.shape.take_if(|shape| contradicts(new, shape))),
+            None => drop(self.shape.take_if(|shape| contradicts(group, new, shape))),
         }
         self.template = Some(Arc::clone(new));
     }
 }
 
 /// Whether the template has a taint that the node lacks, or another value for one of its labels.
-fn contradicts(template: &NodeShape, node: &NodeShape) -> bool {
-    let varies = |key: &str| is_zone(key) || key.ends_with("/instance-type");
+fn contradicts(group: &Group, template: &NodeShape, node: &NodeShape) -> bool {
+    let variants = Variants::new(group, &template.labels);
+    let varies = |key: &str| {
+        ZONES.contains(&key)
+            || key.ends_with("/instance-type")
+            || variants.any.iter().any(|it| it.0 == key)
+    };
     let differs = |(key, value): (&String, &String)| {
         !varies(key) && node.labels.get(key).is_some_and(|seen| seen != value)
     };
     template.labels.iter().any(differs)
         || template.taints.iter().any(|taint| !is_passing(taint) && !node.taints.contains(taint))
+}
+
+fn set_taints(shape: &mut Arc<NodeShape>, taints: &[Taint]) {
+    if shape.taints != taints {
+        Arc::make_mut(shape).taints = taints.to_vec();
+    }
 }
 
 fn other_type(node: &NodeShape, template: &NodeShape) -> bool {
@@ -145,7 +182,7 @@ fn best_samples<'a>(
     if samples.is_empty() { (working.map(sample).collect(), false) } else { (samples, true) }
 }
 
-/// The node whose labels and taints stand for the group's, so that one odd node spoils nothing.
+/// The node whose labels stand for the group's, so that one odd node spoils nothing.
 fn typical<'a>(samples: &[(&'a Node, bool)]) -> Option<&'a Node> {
     let mut label_counts = FxHashMap::<usize, u32>::default();
     for (node, _) in samples {
@@ -181,9 +218,7 @@ fn merge(node: &Node, samples: &[(&Node, bool)], expected: Option<&NodeShape>) -
     if shape.allocatable != allocatable {
         Arc::make_mut(&mut shape).allocatable = allocatable;
     }
-    if shape.taints.iter().any(is_passing) {
-        Arc::make_mut(&mut shape).taints.retain(|taint| !is_passing(taint));
-    }
+
     shape
 }
 
@@ -201,17 +236,40 @@ fn lower(least: &mut Resources, other: &Resources) {
 }
 
 /// Allows for a smaller type than any that has been seen so far.
-fn shrink_to(shape: &mut Arc<NodeShape>, template: &NodeShape) {
+///
+/// Only a real node knows its disk, and what its device plugins make of each device.
+fn shrink_to(shape: &mut Arc<NodeShape>, template: &NodeShape, types: &[Arc<NodeShape>]) {
     // A kubelet reports a few percent less memory than its type is sold with.
-    let smaller = |name: &str| {
+    let smaller = ["cpu", "memory"].into_iter().any(|name| {
         let (next, seen) = (template.capacity.get(name), shape.capacity.get(name));
         next > 0 && next < seen - seen / 8
+    });
+    let seen =
+        types.iter().find(|it| it.labels.get(INSTANCE_TYPE) == shape.labels.get(INSTANCE_TYPE));
+    let shrink = |real: &Resources, least: &Resources| {
+        let mut shrunk = real.clone();
+        for name in ["cpu", "memory", "pods"].into_iter().filter(|_| smaller) {
+            shrunk.set(name, real.get(name).min(least.get(name)));
+        }
+        for (name, least) in least.others().filter(|(name, _)| *name != DISK) {
+            let has = real.get(name);
+            match seen.map_or(0, |seen| seen.capacity.get(name)) {
+                sold @ 1.. => {
+                    shrunk.set(name, has.min((has.saturating_mul(least) / sold).max(least)))
+                }
+                _ if smaller => shrunk.set(name, has.min(least)),
+                _ => {}
+            }
+        }
+        shrunk
     };
-    let devices = template.capacity.others().map(|(name, _)| name);
-    if ["cpu", "memory"].into_iter().chain(devices).any(smaller) {
+    let sizes = (
+        shrink(&shape.capacity, &template.capacity),
+        shrink(&shape.allocatable, &template.allocatable),
+    );
+    if (&sizes.0, &sizes.1) != (&shape.capacity, &shape.allocatable) {
         let shape = Arc::make_mut(shape);
-        lower(&mut shape.capacity, &template.capacity);
-        lower(&mut shape.allocatable, &template.allocatable);
+        (shape.capacity, shape.allocatable) = sizes;
     }
 }
 

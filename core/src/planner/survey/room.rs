@@ -1,8 +1,6 @@
 //! The free room of one node, and how many pods of a shape it takes.
 
-use smallvec::SmallVec;
-
-use crate::pod::PodShape;
+use crate::pod::{PodShape, RuleKind};
 use crate::resources::Resources;
 
 /// Every node has a disk, but a template seldom knows its size.
@@ -16,8 +14,19 @@ pub(crate) struct Room<'a> {
     pods: i64,
     /// `None` where its size is not known.
     disk: Option<i64>,
-    /// Other resources, and for each claim minus what has been taken. Most nodes have one at most.
-    other: SmallVec<[(&'a str, i64); 1]>,
+    /// Other resources, claims, and the sets of pods that are counted node by node.
+    other: Vec<Supply<'a>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Supply<'a> {
+    name: &'a str,
+    /// What the node offers, less what has been taken.
+    free: i64,
+    /// The pods that share the whole of it.
+    sharers: i32,
+    /// Whether the node says how much it has.
+    offered: bool,
 }
 
 /// How one resource or claim limits a pod.
@@ -38,7 +47,7 @@ impl<'a> Room<'a> {
     /// The room of a node with no pod at all.
     pub(crate) fn new(offer: &'a Resources) -> Self {
         let Resources { cpu, memory, pods, .. } = *offer;
-        let mut room = Self { cpu, memory, pods, disk: None, other: SmallVec::new() };
+        let mut room = Self { cpu, memory, pods, disk: None, other: Vec::new() };
         room.expect(offer);
         room
     }
@@ -49,7 +58,7 @@ impl<'a> Room<'a> {
             if name == DISK {
                 self.disk.get_or_insert(amount);
             } else if self.get(name).is_none() {
-                self.other.push((name, amount));
+                self.other.push(Supply { name, free: amount, sharers: 0, offered: true });
             }
         }
     }
@@ -59,6 +68,23 @@ impl<'a> Room<'a> {
         self.cpu = self.cpu.min(offer.cpu.saturating_sub(overhead.cpu));
         self.memory = self.memory.min(offer.memory.saturating_sub(overhead.memory));
         self.pods = self.pods.min(offer.pods.saturating_sub(overhead.pods));
+    }
+
+    /// Leaves no more of anything than `other` has.
+    pub(crate) fn lower_to(&mut self, other: &Self) {
+        self.cpu = self.cpu.min(other.cpu);
+        self.memory = self.memory.min(other.memory);
+        self.pods = self.pods.min(other.pods);
+        self.disk = self.disk.map(|own| other.disk.map_or(own, |other| own.min(other)));
+        for theirs in &other.other {
+            let own = self.supply(theirs.name);
+            (own.free, own.sharers) = (own.free.min(theirs.free), own.sharers.max(theirs.sharers));
+        }
+    }
+
+    /// Takes any pod's disk to fit.
+    pub(crate) fn forget_disk(&mut self) {
+        self.disk = None;
     }
 
     /// Whether so much CPU and memory is free: the quick test that most nodes fail.
@@ -100,17 +126,38 @@ impl<'a> Room<'a> {
         self.cpu = less(self.cpu, pod.requests.cpu);
         self.memory = less(self.memory, pod.requests.memory);
         self.pods = less(self.pods, pod.requests.pods);
-        let mut take = |name, takes| match self.other.iter_mut().find(|(key, _)| *key == name) {
-            Some((_, free)) => *free = less(*free, takes),
-            None if name == DISK => self.disk = self.disk.map(|free| less(free, takes)),
-            None => self.other.push((name, less(0, takes))),
-        };
-        pod.requests.others().for_each(|(name, takes)| take(name, takes));
-        pod.claims.iter().for_each(|claim| take(claim.name.as_str(), claim.takes.into()));
+        for (name, takes) in pod.requests.others() {
+            match name {
+                DISK => self.disk = self.disk.map(|free| less(free, takes)),
+                _ => {
+                    let supply = self.supply(name);
+                    supply.free = less(supply.free, takes);
+                }
+            }
+        }
+        for claim in &pod.claims {
+            let supply = self.supply(&claim.name);
+            supply.free = less(supply.free, claim.takes.into());
+            if claim.takes == 0 {
+                supply.sharers = supply.sharers.saturating_add(count.clamp(-1, 1) as i32);
+            }
+        }
+        for peers in pod.member_of.iter().filter(|peers| peers.is_per_node()) {
+            let supply = self.supply(&peers.name);
+            supply.free = less(supply.free, 1);
+        }
     }
 
-    fn get(&self, name: &str) -> Option<i64> {
-        self.other.iter().find(|(key, _)| *key == name).map(|(_, free)| *free)
+    fn get(&self, name: &str) -> Option<Supply<'a>> {
+        self.other.iter().find(|supply| supply.name == name).copied()
+    }
+
+    fn supply(&mut self, name: &'a str) -> &mut Supply<'a> {
+        let at = self.other.iter().position(|supply| supply.name == name).unwrap_or_else(|| {
+            self.other.push(Supply { name, ..Supply::default() });
+            self.other.len() - 1
+        });
+        &mut self.other[at]
     }
 
     fn limits<'p>(&self, pod: &'p PodShape, mut visit: impl FnMut(Limit<'p>)) {
@@ -126,13 +173,29 @@ impl<'a> Room<'a> {
         for (name, takes) in asks.others() {
             let free = match name {
                 DISK => self.disk.unwrap_or(i64::MAX),
-                _ => self.get(name).unwrap_or(0),
+                _ => self.get(name).map_or(0, |supply| supply.free),
             };
             limit(name, takes, free);
         }
         for claim in &pod.claims {
-            let free = self.get(&claim.name).unwrap_or(0).saturating_add(claim.per_node.into());
-            limit(&claim.name, claim.takes.into(), free);
+            let Supply { free, sharers, offered, .. } = self.get(&claim.name).unwrap_or_default();
+            match claim.takes.into() {
+                0 if free < 0 => limit(&claim.name, 1, 0),
+                takes if sharers > 0 => limit(&claim.name, takes, 0),
+                takes if offered => limit(&claim.name, takes, free),
+                takes => limit(&claim.name, takes, free.saturating_add(claim.per_node.into())),
+            }
+        }
+        for rule in pod
+            .rules
+            .iter()
+            .filter(|it| it.kind == RuleKind::AntiAffinity && it.peers.is_per_node())
+        {
+            if self.get(&rule.peers.name).is_some_and(|peers| peers.free < 0) {
+                limit(&rule.peers.name, 1, 0);
+            } else if pod.is_in(&rule.peers) {
+                limit(&rule.peers.name, 1, 1);
+            }
         }
     }
 }

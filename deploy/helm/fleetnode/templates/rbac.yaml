@@ -28,7 +28,9 @@ metadata:
 rules:
   # What a plan is made from.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges, namespaces, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [get, list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
@@ -43,6 +45,10 @@ rules:
   - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
   {{- end }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [get, list, watch]}
+  {{- if .Values.rbac.podDryRun }}
+  # Only for dry runs, which RBAC cannot tell from real requests.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- end }}
   {{- if $writes }}
   # Events go on the fleet that caused a change.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
