@@ -84,11 +84,12 @@ async fn each_mode_may_write_only_what_it_needs() {
         "patch events",
     ];
     let own = BTreeSet::from(own.map(str::to_owned));
-    assert_eq!(without_scalers("plugin").await, own);
     assert_eq!(without_scalers("alongside").await, own);
-    assert_eq!(Vec::from_iter(&without_scalers("standalone").await - &own), ["patch nodes"]);
+    for mode in ["plugin", "standalone"] {
+        assert_eq!(Vec::from_iter(&without_scalers(mode).await - &own), ["patch nodes"]);
+    }
 
-    let scalers = writes(json!({})).await;
+    let scalers = writes(json!({"mode": "alongside"})).await;
     assert!(scalers.contains("patch pods") && scalers.contains("patch deployments/scale"));
     for never in ["patch nodes", "delete pods", "patch deployments", "patch fleets"] {
         assert!(!scalers.contains(never), "{never}");

@@ -53,8 +53,9 @@ rules:
   # Events go on the fleet that caused a change.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}
-  {{- /* The mode after standalone lifts a taint that was left. */}}
-  {{- if and $writes (has "standalone" (list .Values.mode (include "fleetnode.liveEnv" . | fromJson).FLEETNODE_MODE)) }}
+  {{- /* alongside removes no node, but lifts a taint that the mode before it left. */}}
+  {{- $live := include "fleetnode.liveEnv" . | fromJson }}
+  {{- if and $writes (without (list .Values.mode $live.FLEETNODE_MODE | compact) "alongside") }}
   # A node is tainted before it is removed.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
