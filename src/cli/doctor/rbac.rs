@@ -99,7 +99,7 @@ fn reads(served: &[&str], home: Home<'_>) -> Vec<Rule> {
 fn writes(served: &[&str], home: Home<'_>, setup: Setup) -> Vec<Rule> {
     let mut rules = vec![rule("events.k8s.io", "events", "create patch")];
     rules.extend(documents(home, "create patch"));
-    if setup.mode == Mode::Standalone {
+    if setup.mode != Mode::Alongside {
         rules.push(rule("", "nodes", "patch"));
     }
     let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
