@@ -160,7 +160,8 @@ impl Plugin {
         let world = &self.0.link.world;
         let listed = world.group(group.as_str()).instance(instance).cloned();
         let node = listed.map(|instance| instance.provider_id).unwrap_or_default();
-        if world.fault() || world.fault() {
+        let open = world.cluster.fleet().nodes.named(&node).is_some_and(|it| it.taints.is_empty());
+        if open && (world.fault() || world.fault()) {
             world.start_session_on(&node);
         }
         {

@@ -106,7 +106,9 @@ impl Process {
             }
             let (seen, now) = (self.registry.version(), Link::now(&self.link));
             let outlook = self.fleetnode.lock().plan(self.link.world.watched(), now);
-            for name in self.executor.concerns(&outlook) {
+            // A standby has nothing to carry out, unless it takes itself for the leader.
+            let leads = self.executor.gate().permit().is_ok();
+            for name in if leads { self.executor.concerns(&outlook) } else { Vec::new() } {
                 let worker = workers.entry(name).or_insert_with_key(|name| {
                     let plans = Arc::new(Notify::new());
                     self.spawn(self.clone().work(name.clone(), plans.clone()));

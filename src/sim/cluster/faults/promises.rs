@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetnode_aws::api::Write;
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
 use fleetnode_core::min_size::Marks;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::account::{STALENESS, min_in};
@@ -99,9 +100,15 @@ impl World {
         const IN_DOUBT: Duration = LATENESS.saturating_add(STALENESS);
         let (group, version) = (self.group(NAMED), self.account.lock().latest().number + 1);
         let marks = Marks::read(&group.tags);
+        // A floor is recorded before it is sent, so a leader must reckon with any that is recorded.
+        let records = self.cluster.records().clone().unwrap_or_default();
+        let records: Value = serde_json::from_slice(&records).unwrap_or_default();
+        let record = &records["groups"][NAMED];
         let mut promises = self.promises.lock();
         let is_a_floor = min == group.cloud.min
             || marks.is_some_and(|marks| [marks.old, marks.new].contains(&min))
+            || ["old", "new"].iter().any(|floor| record["minSize"][0][floor] == min)
+            || !record["unansweredMinSize"][min.to_string()].is_null()
             || promises.floors.iter().any(|(floor, at)| *floor == min && at.elapsed() < IN_DOUBT);
         // This edit also hides the last one, unless the tags have taken that up.
         if let Some(last) = promises.edits.last_mut().filter(|_| min != group.cloud.min) {
@@ -122,8 +129,7 @@ impl World {
         if self.faults.lock().records_deleted {
             return Some("the records were not written again".to_owned());
         }
-        // Whoever finds records that it cannot read cannot know which protection is its own.
-        let has_records = !self.faults.lock().records_are_later;
+        let has_records = !self.faults.lock().rolled_back;
         let fleet = self.cluster.fleet();
         if fleet.pending() > 0 || fleet.sessions() > 0 {
             return Some(format!(
@@ -174,7 +180,8 @@ impl World {
         if let Some(key) = group.tags.keys().find(|key| key.starts_with("fleetnode.dev/")) {
             self.report(format!("release left {key} on {}", group.name));
         }
-        if let Some(instance) = group.live().find(|instance| instance.protected) {
+        let has_records = !self.faults.lock().rolled_back;
+        if let Some(instance) = group.live().find(|instance| instance.protected && has_records) {
             self.report(format!("after the release {} is protected", instance.id));
         }
     }

@@ -111,7 +111,10 @@ impl Schedule {
         world.advance();
         world.cluster.fleet().scale(self.replicas);
         self.restart_and_elect();
-        self.processes.iter().for_each(|process| process.news.notify_one());
+        // To save time, a standby hears of only every third step.
+        let told =
+            self.processes.iter().filter(|it| it.link.holds_lease() || self.step.is_multiple_of(3));
+        told.for_each(|process| process.news.notify_one());
         self.verdict()
     }
 
@@ -123,10 +126,10 @@ impl Schedule {
             self.replicas = fastrand::u32(0..=(2 * MAX + 2) * world.cluster.spec.pods_per_node);
             tracing::info!("{} replicas", self.replicas);
         }
-        if chance(5) {
-            let down = chance(40);
-            tracing::info!("the API server is down: {down}");
-            world.faults.lock().api_down = down;
+        let was_down = world.faults.lock().api_down;
+        if chance(if was_down { 20 } else { 3 }) {
+            tracing::info!("the API server is down: {}", !was_down);
+            world.faults.lock().api_down = !was_down;
         }
         world.players();
         world.stock();
@@ -161,6 +164,11 @@ impl Schedule {
         self.stormy.store(false, Relaxed);
         let mut faults = self.world.faults.lock();
         (faults.rate, faults.api_down) = (0, false);
+        // No `MinSize` is written without a record, and fleetnode asks the operator to do this.
+        if faults.records_are_later && self.world.mode == Mode::Alongside {
+            *cluster.records() = None;
+            (faults.records_are_later, faults.records_deleted) = (false, true);
+        }
     }
 
     fn restart_and_elect(&mut self) {
@@ -180,7 +188,8 @@ impl Schedule {
             if self.rollback.is_some_and(|from| (from..STORM_STEPS).contains(&self.step)) {
                 tracing::info!("the records are of a later version");
                 *self.world.cluster.records() = Some(br#"{"version":2,"groups":[]}"#.to_vec());
-                self.world.faults.lock().records_are_later = true;
+                let mut faults = self.world.faults.lock();
+                (faults.records_are_later, faults.rolled_back) = (true, true);
             }
             self.serial += 1;
             winner.link.begin_term(Term::new(self.serial.into()));

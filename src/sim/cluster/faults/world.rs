@@ -71,6 +71,8 @@ pub(super) struct Faults {
     pub(super) records_deleted: bool,
     /// A later release wrote the ConfigMap, and was rolled back.
     pub(super) records_are_later: bool,
+    /// That has happened, so what earlier leaders protected cannot be known.
+    pub(super) rolled_back: bool,
 }
 
 pub(super) fn chance(percent: u32) -> bool {
