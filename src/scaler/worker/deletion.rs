@@ -2,7 +2,8 @@
 
 use kube::runtime::events::EventType;
 
-use super::{QUICK_RETRIES, Worker, conflict};
+use super::sync::conflict;
+use super::{QUICK_RETRIES, Worker};
 use crate::scaler::check;
 use crate::scaler::controller::Context;
 use crate::scaler::problem::{Problem, Reason};

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Worker, conflict};
+use super::Worker;
+use super::sync::conflict;
 use crate::fleets::flagger::{self, Canary, Phase};
 use crate::fleets::fleet_scaler::resource::HpaSpec;
 use crate::scaler::check::Checked;
