@@ -88,16 +88,18 @@ impl Record {
         next
     }
 
-    /// Counts every timer from `now`. Stored times come from another process's clock, which may
-    /// have been hours ahead or behind.
+    /// Takes over times from another process's clock, which may have been hours ahead or behind.
     pub(super) fn restart_timers(&mut self, now: Timestamp) {
         // A copy with two floors is of a write that nobody saw through.
         let unfinished = self.min_size.filter(|(marks, _)| marks.old != marks.new);
-        self.unanswered_min_size.extend(unfinished.map(|(marks, _)| (marks.new, now)));
+        self.unanswered_min_size.extend(unfinished.map(|(marks, at)| (marks.new, at)));
+        // These claim a value as fleetnode's. Made young again, they could claim the operator's.
+        (self.unanswered_min_size.values_mut())
+            .chain(self.unanswered_tags.values_mut())
+            .for_each(|at| *at = now.min(*at));
+        // These only make fleetnode wait, so they start again.
         (self.ending.values_mut())
             .chain(self.unanswered_desired.values_mut())
-            .chain(self.unanswered_min_size.values_mut())
-            .chain(self.unanswered_tags.values_mut())
             .chain(self.lowering.iter_mut().map(|(_, at)| at))
             .chain(self.min_size.iter_mut().map(|(_, at)| at))
             .for_each(|at| *at = now);
@@ -195,6 +197,16 @@ mod tests {
         assert_eq!(record.min_size.unwrap().0, Marks { operator: 2, old: 2, new: 9, install: 7 });
         assert!(record.protected.contains("i-1"));
         assert_eq!(records.encode(), stored.as_bytes());
+    }
+
+    #[test]
+    fn a_new_term_does_not_claim_a_min_size_that_was_sent_long_ago() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let unanswered_min_size = [(2, at(0)), (3, at(990)), (4, at(90_000))].into();
+        let mut record = Record { unanswered_min_size, ..Default::default() };
+        record.restart_timers(at(1000));
+        record.expire(at(1000));
+        assert_eq!(record.unanswered_min_size, Unanswered::from([(3, at(990)), (4, at(1000))]));
     }
 
     #[test]

@@ -85,6 +85,7 @@ fn a_busy_instance_that_is_not_yet_in_service_stops_a_cancel() {
 fn a_terminate_with_no_reply_is_not_repeated_while_it_may_land() {
     const TERMINATE: &str = "TerminateInstanceInAutoScalingGroup";
     let (mut story, live) = running(Mode::Plugin, 0);
+    story.scale(0, HOLD + 10);
     story.fail(TERMINATE, Some(CloudError::Unavailable));
     story.delete(&live[..1]).unwrap_err();
     story.fail(TERMINATE, None);
