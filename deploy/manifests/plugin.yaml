@@ -105,7 +105,9 @@ metadata:
 rules:
   # What a plan is made from.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges, namespaces, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [get, list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
@@ -119,6 +121,8 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [get, list, watch]}
   # Events go on the fleet that caused a change.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # A node is tainted before it is removed.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   # The FleetScaler controller.
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
