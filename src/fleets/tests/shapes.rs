@@ -86,7 +86,7 @@ fn node_affinity_and_tolerations_reach_the_planner() {
 fn a_daemon_sets_pods_share_one_shape_and_show_what_was_injected() {
     let logs = with(deployment("logs", 0, "100m"), json!({"kind": "DaemonSet"}));
     let on = |at: u32| {
-        let terms = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "values": [at]}]}]});
+        let terms = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [at]}]}]});
         let affinity =
             json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
         with(

@@ -178,6 +178,8 @@ struct Tally {
     bound: u64,
     /// Draws that needed the further round.
     bought_twice: u64,
+    /// Draws that then bought for pods which the first plan had listed as unplaced.
+    bought_on: u64,
     /// Pods that the first plan placed and the last does not: the scheduler gave their only room
     /// to others, and the plan says why there is no more.
     withdrawn: u64,
@@ -202,7 +204,7 @@ impl Tally {
             let counts =
                 [first, second, last].map(|it| (placed(it), it.nodes_of(&fleet.name).len() as u64));
             let (placed, bound) = counts[2];
-            if bound < placed {
+            if bound < placed.min(counts[0].0) {
                 let why: Vec<_> = last.unplaced(&fleet.name).map(|it| &it["reason"]).collect();
                 faults
                     .push(format!("{}: (placed, bound) by round: {counts:?} {why:?}", fleet.name));
@@ -212,12 +214,24 @@ impl Tally {
             self.withdrawn += counts[0].0.saturating_sub(placed);
         }
         let occupied: BTreeSet<_> = last.bound.values().flatten().collect();
+        let count = |round: &Round| {
+            draw.fleets.iter().map(|it| round.nodes_of(&it.name).len()).sum::<usize>()
+        };
+        let buys_on = draw
+            .groups
+            .iter()
+            .any(|it| figure(&last.plan, &it.name, "target") > it.instances.len());
+        if buys_on && count(last) == count(second) {
+            faults.push(format!("{}: it buys on, although the last round bound no pod", draw.name));
+        }
+        self.bought_on += u64::from(buys_on);
         let mut twice = false;
         for group in &draw.groups {
             let bought = &group.instances[group.initial..];
             let empty = bought.iter().filter(|(id, _)| !occupied.contains(id)).count();
             let targets = [first, second, last].map(|it| figure(&it.plan, &group.name, "target"));
-            if figure(&last.plan, &group.name, "floor") > group.instances.len() - empty
+            if (!buys_on
+                && figure(&last.plan, &group.name, "floor") > group.instances.len() - empty)
                 || (!bought.is_empty() && !draw.has_use_for(group))
             {
                 faults.push(format!(
