@@ -9,6 +9,7 @@ use crate::cloud::{GroupName, Instance};
 use crate::demand::Demand;
 use crate::pod::{Labels, PodShape, Taint};
 use crate::resources::Resources;
+use crate::retiring::Retiring;
 
 /// The taint that `standalone` mode sets on a node just before it removes it.
 pub const REMOVAL_TAINT: &str = "fleetnode.dev/removing";
@@ -93,6 +94,11 @@ pub struct Node {
     pub busy: bool,
     /// Whether it runs an idle replica that may be allocated at any moment.
     pub may_become_busy: bool,
+    /// Set while it has the retiring taint. That is left out of `shape`: to the planner the node is
+    /// room like any other, since it is opened again as soon as its room is needed.
+    pub retiring: Option<Retiring>,
+    /// Whether it is retiring, and has a session that is not marked so yet.
+    pub unmarked: bool,
     /// Its pods that have not finished.
     pub pods: Vec<Pod>,
 }
@@ -121,6 +127,8 @@ pub struct Pod {
     pub fleet: Option<u32>,
     pub role: Role,
     pub kind: PodKind,
+    /// Whether it is an idle replica that can take a session now.
+    pub ready: bool,
     /// Whether it cannot be evicted, so that packing must leave it where it is.
     pub pinned: bool,
     /// Whether the scheduler has tried and found no node for it.

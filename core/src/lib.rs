@@ -24,4 +24,6 @@ pub mod pod;
 #[doc(hidden)]
 pub mod policy;
 #[doc(hidden)]
+pub mod retiring;
+#[doc(hidden)]
 pub mod time;

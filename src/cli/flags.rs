@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use fleetnode_core::forecast::Level;
 use fleetnode_core::planner::Settings;
+use fleetnode_core::retiring::Causes;
 use fleetnode_core::time::parse_duration;
 
 use crate::executor::Mode;
-use crate::service::Tuning;
 
 /// How far ahead to look: for `run`, `plan` and `simulate`.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -34,17 +34,21 @@ pub(super) struct PlanFlags {
     /// The most nodes to add to a group in one boot time; 0 is no limit [default: its size, at least 100]
     #[arg(long, env = "FLEETNODE_MAX_GROWTH", value_name = "N")]
     max_growth: Option<u32>,
+    /// Why nodes may be closed and emptied without ending a session: surplus, all or none
+    #[arg(long, env = "FLEETNODE_RETIRE", value_name = "CAUSE[,...]", default_value = "none")]
+    retire: Causes,
 }
 
 impl PlanFlags {
-    pub(super) fn tuning(self) -> Tuning {
-        let max_nodes_total = Some(self.max_nodes_total).filter(|cap| *cap > 0);
-        let buy_for_unschedulable = self.mode == Mode::Standalone;
-        Tuning {
-            settings: Settings { max_nodes_total, buy_for_unschedulable, ..Settings::default() },
+    pub(super) fn settings(self) -> Settings {
+        Settings {
+            max_nodes_total: Some(self.max_nodes_total).filter(|cap| *cap > 0),
+            buy_for_unschedulable: self.mode == Mode::Standalone,
             boot_time: self.ahead.boot_time,
             forecast: self.ahead.forecast,
             max_growth: self.max_growth,
+            retire: self.retire,
+            ..Settings::default()
         }
     }
 }

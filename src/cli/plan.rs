@@ -53,7 +53,7 @@ async fn from_files(args: &Args) -> Result<Plan, Failure> {
     let manifests = Manifests::read(&args.files)?;
     let groups = cloud::connect(&args.groups).await?.groups();
     let at = args.at.unwrap_or_else(Timestamp::now);
-    let settings = Settings { from_files: true, ..args.plan.tuning().into() };
+    let settings = Settings { from_files: true, ..args.plan.settings() };
     Ok(plan_once(manifests.cluster(&groups, at), groups, settings, None, at).await)
 }
 
@@ -65,7 +65,7 @@ async fn live(args: &Args) -> Result<Plan, Failure> {
     let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded_at_once())?;
     let (groups, store) = (cloud.groups(), args.home.open(&client));
     let at = args.at.unwrap_or_else(Timestamp::now);
-    Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.tuning().into(), Some(&store), at)
+    Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.settings(), Some(&store), at)
         .await)
 }
 

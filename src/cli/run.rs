@@ -6,6 +6,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use clap::builder::BoolishValueParser;
 use fleetnode_core::gate::Gate;
+use fleetnode_core::planner::Settings;
 use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -21,11 +22,11 @@ use crate::kubernetes::store::HomeFlags;
 use crate::kubernetes::{self, ClusterFlags};
 use crate::output::plain;
 use crate::serve::{self, ServeFlags, Status};
-use crate::service::{Engine, Service, Tuning};
+use crate::service::{Engine, Service};
 use crate::supervisor::Supervisor;
 
 /// cluster-autoscaler adds its own unneeded time to the hold; in `standalone` nobody does.
-const HOLD: Duration = Duration::from_secs(30);
+pub(super) const HOLD: Duration = Duration::from_secs(30);
 const STANDALONE_HOLD: Duration = Duration::from_secs(600);
 
 /// The longest pause between tries to reach AWS or the API server at the start.
@@ -72,11 +73,10 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 impl Args {
-    fn tuning(&self) -> Tuning {
+    fn settings(&self) -> Settings {
         let standalone = self.plan.mode == Mode::Standalone;
-        let mut tuning = self.plan.tuning();
-        tuning.settings.hold = self.hold.unwrap_or(if standalone { STANDALONE_HOLD } else { HOLD });
-        tuning
+        let hold = self.hold.unwrap_or(if standalone { STANDALONE_HOLD } else { HOLD });
+        Settings { hold, ..self.plan.settings() }
     }
 }
 
@@ -153,7 +153,7 @@ async fn serve(
         engine: engine.clone(),
         watches,
         store: store.clone(),
-        tuning: args.tuning(),
+        settings: args.settings(),
         leadership: leadership.clone(),
     };
     let service = async {

@@ -68,9 +68,7 @@ fn empty<'s>(node: &'s Node, shapes: &mut Shapes<'s>) -> planned::Node {
         cordoned: node.cordoned,
         deleting: node.deleting,
         scale_down_disabled: node.scale_down_disabled,
-        busy: false,
-        may_become_busy: false,
-        pods: Vec::new(),
+        ..planned::Node::default()
     }
 }
 
@@ -148,6 +146,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
             kind: sessions::kind(pod, verdict),
             pinned: verdict.session.is_some() || !(sessions::is_evictable(pod) || pod.daemon),
             unschedulable: pod.unschedulable && pod.node.is_none(),
+            ..planned::Pod::default()
         }
     }
 

@@ -15,7 +15,7 @@ use fleetnode_core::gate::Gate;
 use fleetnode_core::planner::Plan;
 use tokio::sync::{broadcast, watch};
 
-pub(crate) use planning::{Planning, Tuning};
+pub(crate) use planning::Planning;
 pub(crate) use saved::plan_once;
 pub(crate) use service::Service;
 

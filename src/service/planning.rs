@@ -1,32 +1,16 @@
 //! Runs the cycle, and keeps each plan together with what it was made from.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
 use fleetnode_core::cycle::{Decision, State, cycle};
-use fleetnode_core::forecast::Level;
 use fleetnode_core::planner::Settings;
 use fleetnode_core::time::Now;
 use rustc_hash::FxHashMap;
 
 use super::Outlook;
-
-/// The operator's choices that shape a plan.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Tuning {
-    pub(crate) settings: Settings,
-    pub(crate) boot_time: Option<Duration>,
-    pub(crate) forecast: Level,
-    pub(crate) max_growth: Option<u32>,
-}
-
-impl From<Tuning> for Settings {
-    fn from(Tuning { settings, boot_time, forecast, max_growth }: Tuning) -> Self {
-        Self { boot_time, forecast, max_growth, ..settings }
-    }
-}
 
 /// The operator's choices, and all that is carried from one plan to the next. It does no I/O.
 pub(crate) struct Planning {
@@ -35,8 +19,8 @@ pub(crate) struct Planning {
 }
 
 impl Planning {
-    pub(crate) fn new(settings: impl Into<Settings>) -> Self {
-        Self { settings: settings.into(), state: State::default() }
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self { settings, state: State::default() }
     }
 
     /// Lowers nothing until another hold has passed, as after a start.

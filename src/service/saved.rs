@@ -92,7 +92,7 @@ pub(crate) async fn plan_once(
     store: Option<&Store>,
     at: Timestamp,
 ) -> Plan {
-    let mut planning = Planning::new(settings);
+    let mut planning = Planning::new(Settings { count_retirable: true, ..settings });
     if let Some(store) = store {
         restore(store, &mut planning).await;
         if let Ok(Some(records)) = Records::load(store).await {

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use fleetnode_core::gate::{Permit, Term};
+use fleetnode_core::planner::{Reason, Settings};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::dispatch::Dispatch;
 use super::freeze::Freeze;
-use super::{Engine, Outlook, Planning, Tuning, saved};
+use super::{Engine, Outlook, Planning, saved};
 use crate::failure::Failure;
 use crate::fleets::Watches;
 use crate::kubernetes::leader::Leadership;
@@ -29,14 +30,14 @@ pub(crate) struct Service {
     pub(crate) engine: Engine,
     pub(crate) watches: Watches,
     pub(crate) store: Store,
-    pub(crate) tuning: Tuning,
+    pub(crate) settings: Settings,
     pub(crate) leadership: Leadership,
 }
 
 impl Service {
     /// Runs until `stop`, and returns once the changes that it began are done.
     pub(crate) async fn run(self, stop: CancellationToken) -> Result<(), Failure> {
-        let mut planning = Planning::new(self.tuning.clone());
+        let mut planning = Planning::new(self.settings.clone());
         let (mut terms, mut term) = (self.leadership.terms(), self.leadership.term());
         let start = async {
             let restore = saved::restore(&self.store, &mut planning);
@@ -65,6 +66,9 @@ impl Service {
             let seen = cloud.version();
             let outlook = tokio::task::block_in_place(|| self.plan(&mut planning, &mut freeze));
             let wake = outlook.plan.wake_in().and_then(|span| started.checked_add(span));
+            if self.engine.outlook().is_some_and(|last| grew_to_a_limit(&last, &outlook)) {
+                saving.due = started;
+            }
             dispatch.publish(outlook);
             sleep((started.elapsed() * REST_FACTOR).clamp(REST.0, REST.1)).await;
             loop {
@@ -103,6 +107,14 @@ impl Service {
         log_news(last.as_deref(), &outlook);
         outlook
     }
+}
+
+/// Whether a group has just used up its limit on growth, which a crash must not give back.
+fn grew_to_a_limit(last: &Outlook, next: &Outlook) -> bool {
+    next.plan.groups.iter().any(|plan| {
+        matches!(plan.reasons.last(), Some(Reason::Growth { .. }))
+            && last.group_plan(&plan.name).is_some_and(|before| before.desired < plan.desired)
+    })
 }
 
 /// Logs the floors that moved, and warnings when they first appear.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::cloud::{Group, GroupName};
 use crate::cluster::Cluster;
 use crate::forecast::Level;
+use crate::retiring::Causes;
 
 /// The boot time of a group for which none was given or learned.
 pub const DEFAULT_BOOT_TIME: Duration = Duration::from_secs(120);
@@ -40,6 +41,10 @@ pub struct Settings {
     pub max_growth: Option<u32>,
     /// Whether the cluster was read from manifests, which need not list its nodes.
     pub from_files: bool,
+    /// `--retire`; a group's tag overrides it.
+    pub retire: Causes,
+    /// Whether to count, in groups where retiring is off, the nodes that it would free.
+    pub count_retirable: bool,
 }
 
 impl Settings {

@@ -11,6 +11,7 @@ use super::demand::stall::Stalls;
 use super::floor::FloorMemory;
 use super::placement::Assignments;
 use super::placement::refusals::Refusals;
+use super::retiring::RetireMemory;
 use super::survey::SurveyMemory;
 use super::survey::ownership::ClusterTags;
 use crate::cloud::GroupName;
@@ -36,6 +37,7 @@ pub struct Memory {
 pub(super) struct GroupMemory {
     pub(super) survey: SurveyMemory,
     pub(super) floor: FloorMemory,
+    pub(super) retire: RetireMemory,
 }
 
 /// What cannot be seen again while a group or a fleet is at zero. Users' clusters hold this, so a
@@ -81,7 +83,10 @@ impl Memory {
 
     /// Starts every hold again, so that no floor falls and no node goes before a whole one is over.
     pub(crate) fn restart_holds(&mut self) {
-        self.groups.iter_mut().for_each(|(_, group)| group.floor.restart());
+        for (_, group) in &mut self.groups {
+            group.floor.restart();
+            group.retire = RetireMemory::default();
+        }
     }
 
     /// Makes `groups` line up with these names, which are in order.

@@ -1,6 +1,6 @@
 //! The planner: from a snapshot and a time to each group's floor.
 //!
-//! It has five stages, and each uses only those before it:
+//! It has six stages, and each uses only those before it:
 //!
 //! | Stage | Answers |
 //! |---|---|
@@ -8,6 +8,7 @@
 //! | `demand` | How many pods of each fleet still need room? |
 //! | `placement` | On which group's nodes will they run? |
 //! | `floor` | How many nodes does that make, after the hold and the bounds, and which may go? |
+//! | `retiring` | Which nodes are closed, emptied, or opened again? |
 //! | `explanation` | Why? |
 
 mod clock;
@@ -19,6 +20,7 @@ mod memory;
 mod placement;
 mod plan;
 mod planning;
+mod retiring;
 mod shortfall;
 mod survey;
 
@@ -28,6 +30,7 @@ pub use memory::{Memory, StoredMemory};
 pub use placement::budget::ClusterLimit;
 pub use plan::{FleetShare, GroupPlan, NextChange, Plan};
 pub use planning::plan;
+pub use retiring::steps::{Move, NodeRef, RetireSteps};
 pub use shortfall::shortfall;
 pub use survey::members::State as InstanceCondition;
 pub use survey::model::Origin;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::explanation::{Reasons, Unplaced};
+use super::retiring::steps::RetireSteps;
 use super::survey::ownership::Ownership;
 use crate::cloud::{GroupName, InstanceId};
 use crate::cluster::NodeShape;
@@ -65,6 +66,8 @@ pub struct GroupPlan {
     pub waiting: u32,
     #[serde(rename = "bootSeconds", serialize_with = "seconds")]
     pub boot_time: Duration,
+    #[serde(flatten)]
+    pub retire: RetireSteps,
     /// Nothing may be written to a group that is not ours.
     #[serde(skip)]
     pub ownership: Ownership,

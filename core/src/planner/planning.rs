@@ -1,4 +1,4 @@
-//! One plan from start to end: the five stages in turn.
+//! One plan from start to end: the stages in turn.
 
 use std::sync::Arc;
 
@@ -14,6 +14,8 @@ use super::placement::choice::Chooser;
 use super::placement::pool::Pool;
 use super::placement::{self, budget::Budget};
 use super::plan::{FleetShare, GroupPlan, NextChange, Plan};
+use super::retiring::Retirer;
+use super::retiring::steps::RetireSteps;
 use super::survey::members::NodeIndex;
 use super::survey::{self, Survey, hosts};
 use crate::cloud::Group;
@@ -54,10 +56,12 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Pl
     memory.stalls.watch(&sets, clock);
     let unplaced = notices::unplaced(&sets, &pools, &chooser, &budget);
 
+    let mut retirer = Retirer::new(snapshot, &sets);
     let groups = pools.iter().zip(&mut memory.groups).map(|(pool, (_, memory))| {
         let figures = floor::figures(pool, &sets, snapshot, &mut budget, &mut memory.floor, clock);
         memory.survey.launches.asked = figures.target;
-        group_plan(pool, &sets, &figures, snapshot, &mut memory.floor, clock)
+        let retire = retirer.steps(pool, &figures, &mut memory.retire, clock);
+        group_plan(pool, &sets, &figures, retire, snapshot, &mut memory.floor, clock)
     });
     let plan = Plan {
         groups: groups.collect(),
@@ -90,6 +94,7 @@ fn group_plan(
     pool: &Pool,
     sets: &[PodSet],
     figures: &Figures,
+    retire: RetireSteps,
     snapshot: &Snapshot,
     memory: &mut FloorMemory,
     clock: &mut Clock,
@@ -103,13 +108,14 @@ fn group_plan(
         desired: group.desired,
         floor: narrow(figures.floor),
         target: narrow(figures.target),
-        reasons: explanation::reasons(pool, sets, figures, snapshot),
+        reasons: explanation::reasons(pool, sets, figures, &retire, snapshot),
         warnings: notices::group_warnings(survey),
         fleets: fleet_shares(&pool.shares, sets),
         ready: narrow(survey.ready()),
         coming: narrow(survey.coming()),
         waiting: narrow(pool.shares.iter().map(|share| share.coming[Tier::Decided]).sum()),
         boot_time: survey.boot_time,
+        retire,
         ownership: survey.ownership.clone(),
         cancel_missing: failing && group.missing() > 0 && survey.is_sized() && !clock.is_stale(),
         removable: removal::removable(survey, figures.floor, snapshot, memory, clock),

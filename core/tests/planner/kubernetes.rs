@@ -24,7 +24,13 @@ pub(crate) fn fits(node: &Node, pod: &PodShape) -> bool {
     let tolerated = node.shape.taints.iter().all(|taint| {
         pod.tolerations.iter().any(|toleration| toleration.key.as_ref() == Some(&taint.key))
     });
-    node.ready && !node.cordoned && has_room && has_ports && selected && tolerated
+    node.ready
+        && !node.cordoned
+        && node.retiring.is_none()
+        && has_room
+        && has_ports
+        && selected
+        && tolerated
 }
 
 /// What a node's pods ask for of one resource.

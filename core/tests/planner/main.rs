@@ -14,6 +14,7 @@ mod ownership;
 mod properties;
 mod refusals;
 mod removal;
+mod retiring;
 mod rules;
 mod scarcity;
 mod shortfall;

@@ -17,7 +17,7 @@ fn an_image_roll_buys_four_at_once_and_lets_the_drained_ones_go() {
     let mut world = World::running(30);
     (0..4).for_each(|node| world.node(node).cordoned = true);
     assert_eq!(world.sizes(), (14, 14));
-    assert_says(&world.first().reasons, "4 instances got a cordon");
+    assert_says(&world.first().reasons, "4 instances are cordoned");
     (0..4).for_each(|node| world.node(node).pods.clear());
     assert_eq!(world.sizes(), (10, 14));
     world.settle();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// What every stage may use, and then the stages in their order.
 const BASE: [&str; 2] = ["clock", "input"];
-const STAGES: [&str; 5] = ["survey", "demand", "placement", "floor", "explanation"];
+const STAGES: [&str; 6] = ["survey", "demand", "placement", "floor", "retiring", "explanation"];
 
 /// The parts of the planner outside its own folder that a stage's file names.
 fn uses(source: &str, is_root: bool) -> Vec<&str> {

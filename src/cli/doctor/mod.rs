@@ -4,8 +4,10 @@ mod groups;
 mod iam;
 mod nodes;
 mod rbac;
+mod surplus;
 
 use clap::builder::BoolishValueParser;
+use fleetnode_core::retiring::Causes;
 use serde::Serialize;
 
 use crate::cloud::{Account, GroupFlags};
@@ -45,6 +47,9 @@ struct Setup {
     #[arg(long, env = "FLEETNODE_FLEET_SCALERS", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, default_value_t = true, value_name = "BOOL")]
     fleet_scalers: bool,
+    /// The causes of retiring to check for: surplus, all or none
+    #[arg(long, env = "FLEETNODE_RETIRE", value_name = "CAUSE[,...]", default_value = "none")]
+    retire: Causes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -89,6 +94,9 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         Ok(client) => {
             findings.extend(nodes::check(&client, &registered).await);
             findings.extend(rbac::check(&client, &args.home.open(&client), args.setup).await);
+            if findings.iter().all(|finding| finding.status != Status::Fail) {
+                findings.extend(surplus::check(&client, registered, args.setup).await);
+            }
         }
         Err(failure @ Failure::Input(_)) => return Err(failure),
         Err(failure) => findings.push(Status::Fail.of("cluster", failure)),

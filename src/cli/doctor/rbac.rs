@@ -181,7 +181,13 @@ mod tests {
 
         let served: Vec<_> = WATCHED.iter().map(|kind| &*kind.group).collect();
         let (mode, home) = (Mode::Standalone, ("fleetnode", "fleetnode"));
-        let setup = Setup { mode, dry_run: false, leader_elect: true, fleet_scalers: true };
+        let setup = Setup {
+            mode,
+            dry_run: false,
+            leader_elect: true,
+            fleet_scalers: true,
+            retire: Default::default(),
+        };
         let mut needed = reads(&served, home);
         needed.extend(writes(&served, home, setup));
         for Rule { group, resources, verbs, name, .. } in &needed {

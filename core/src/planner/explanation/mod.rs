@@ -15,6 +15,7 @@ use crate::planner::demand::tier::Tier;
 use crate::planner::floor::Figures;
 use crate::planner::input::Snapshot;
 use crate::planner::placement::pool::Pool;
+use crate::planner::retiring::steps::RetireSteps;
 use crate::planner::survey::Survey;
 use crate::planner::survey::members::State;
 
@@ -26,6 +27,7 @@ pub(crate) fn reasons(
     pool: &Pool,
     sets: &[PodSet],
     figures: &Figures,
+    retire: &RetireSteps,
     snapshot: &Snapshot,
 ) -> Reasons {
     if let Some(cause) = notices::why_not_sized(pool.survey) {
@@ -36,6 +38,7 @@ pub(crate) fn reasons(
     two_figures(pool, figures, &mut reasons);
     closed(pool.survey, &mut reasons);
     adjustments(pool.survey, figures, snapshot, &mut reasons);
+    retiring(retire, &mut reasons);
     if reasons.is_empty() {
         reasons.push(Reason::Unneeded);
     }
@@ -149,5 +152,17 @@ fn adjustments(survey: &Survey, figures: &Figures, snapshot: &Snapshot, reasons:
     }
     if to < floor {
         reasons.push(Reason::AtMin { from: to, to: floor });
+    }
+}
+
+fn retiring(steps: &RetireSteps, reasons: &mut Vec<Reason>) {
+    if let nodes @ 1.. = (steps.closed.len() + steps.close.len()) as u64 {
+        reasons.push(Reason::Retiring { nodes });
+    }
+    if let nodes @ 1.. = steps.open.len() as u64 {
+        reasons.push(Reason::Reopened { nodes });
+    }
+    if let nodes @ 1.. = steps.retirable.into() {
+        reasons.push(Reason::Retirable { nodes });
     }
 }

@@ -12,10 +12,12 @@ use crate::planner::input::{Snapshot, narrow};
 use crate::planner::placement::budget::Budget;
 use crate::planner::placement::choice::{Chooser, find};
 use crate::planner::placement::pool::Pool;
+use crate::planner::retiring;
 use crate::planner::survey::Survey;
 use crate::planner::survey::matching::{Objection, ZONES};
 use crate::planner::survey::members::State;
 use crate::pod::PodShape;
+use crate::retiring::RETIRE_TAG;
 use crate::time::format_duration;
 
 /// The most groups that one reason speaks of.
@@ -226,6 +228,9 @@ pub(crate) fn group_warnings(survey: &Survey) -> Vec<String> {
         let line = "instances with no Node are neither removed nor replaced, since they may be \
                     nodes in use that lack a proper spec.providerID; set it on every node";
         lines.push(line.to_owned());
+    }
+    if let Some(Err(why)) = retiring::tagged_causes(group) {
+        lines.push(format!("no node is retired, since its tag {RETIRE_TAG} is wrong: {why}"));
     }
     if group.terminate_suspended {
         lines.push(

@@ -18,13 +18,6 @@ use crate::time::format_duration;
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Reasons(pub(crate) Vec<Reason>);
 
-impl Reasons {
-    /// All sentences, with this between them.
-    pub fn join(&self, separator: &str) -> String {
-        self.iter().map(Reason::to_string).collect::<Vec<_>>().join(separator)
-    }
-}
-
 impl Deref for Reasons {
     type Target = [Reason];
 
@@ -35,7 +28,7 @@ impl Deref for Reasons {
 
 impl Display for Reasons {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.join(" "))
+        f.write_str(&self.iter().map(Reason::to_string).collect::<Vec<_>>().join(" "))
     }
 }
 
@@ -156,6 +149,17 @@ pub enum Reason {
         base: u64,
         boot_time: Duration,
     },
+    /// Surplus nodes that are closed. They are part of the size until their sessions have ended.
+    Retiring {
+        nodes: u64,
+    },
+    Reopened {
+        nodes: u64,
+    },
+    /// The nodes that retiring would free, where it is off.
+    Retirable {
+        nodes: u64,
+    },
     NotSized {
         min: u64,
         cause: String,
@@ -239,18 +243,18 @@ impl Display for Reason {
                 to - occupied
             ),
             Self::Closed { instances, state, hold_pods } => {
+                let (is, each) = if *instances == 1 { ("is", "It") } else { ("are", "Each") };
                 let what = match state {
-                    State::NeverJoined => "never joined the cluster",
-                    State::Dead => "became unready, or never got ready",
-                    State::Tainted => "got a taint that the group's new nodes do not have",
-                    _ => "got a cordon or a notice of removal",
+                    State::NeverJoined => "past the time to join the cluster",
+                    State::Dead => "unready or not set up",
+                    State::Tainted => "tainted, unlike the group's new nodes",
+                    _ => "cordoned or being removed",
                 };
                 let effect = match hold_pods {
                     true => "takes no new pods, and counts in the floor until it is empty",
                     false => "is empty and does not count in the floor, so it can be removed",
                 };
-                let each = if *instances == 1 { "It" } else { "Each" };
-                write!(f, "{} {what}. {each} {effect}.", Count(*instances, "instance"))
+                write!(f, "{} {is} {what}. {each} {effect}.", Count(*instances, "instance"))
             }
             Self::Held { from, to, hold } => write!(
                 f,
@@ -273,6 +277,18 @@ impl Display for Reason {
                 node(to),
                 format_duration(*boot_time)
             ),
+            Self::Retiring { nodes } => write!(
+                f,
+                "The group is retiring {} that it can do without. Each takes no new pods, and goes \
+                 when its sessions have ended.",
+                node(nodes)
+            ),
+            Self::Reopened { nodes } => {
+                write!(f, "The group stops retiring {}, to take pods again.", node(nodes))
+            }
+            Self::Retirable { nodes } => {
+                write!(f, "--retire surplus would free {}, as the sessions there end.", node(nodes))
+            }
             Self::NotSized { min, cause } => {
                 write!(f, "The group is not sized, and its floor is its min of {min}: {cause}.")
             }

@@ -17,6 +17,11 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
+    /// One for which this much has been needed until now.
+    pub(crate) fn at(needed: u64) -> Self {
+        Self { latest: needed, peaks: VecDeque::new() }
+    }
+
     /// Takes in what is needed now, and answers what is held.
     pub(crate) fn update(&mut self, needed: u64, hold: Duration, clock: &mut Clock) -> u64 {
         // Plans follow events, so the last value was right until this moment, however old it is.

@@ -1,6 +1,6 @@
 //! The fourth stage: from what a group needs to its floor and target, and which nodes may go.
 
-mod hold;
+pub(crate) mod hold;
 pub(crate) mod removal;
 
 use rustc_hash::FxHashMap;

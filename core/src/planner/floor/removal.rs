@@ -16,7 +16,7 @@ fn may_terminate(survey: &Survey, snapshot: &Snapshot) -> bool {
 
 /// Whether an operator has protected it. fleetnode lifts its own protection from an empty node, and
 /// one that the group gives to every instance says nothing of this one.
-fn is_protected(survey: &Survey, member: &Member) -> bool {
+pub(crate) fn is_protected(survey: &Survey, member: &Member) -> bool {
     member.instance.protected && !survey.group.protects_new_instances
 }
 

@@ -154,6 +154,7 @@ fn offers<'a>(
         let has_devices =
             || pod.requests.others().all(|(name, _)| host.node.shape.allocatable.get(name) > 0);
         host.ready
+            && host.node.retiring.is_none()
             && host.free.fit(pod) > 0
             && has_devices()
             && Site::of(host.node).traits.admits(pod)
