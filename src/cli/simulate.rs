@@ -8,9 +8,14 @@ use std::time::Duration;
 use fleetnode_core::planner::DEFAULT_BOOT_TIME;
 
 use super::flags::{AheadFlags, up_to_a_day};
+use super::run::HOLD;
 use crate::failure::Failure;
 use crate::output::{Format, OutputFlags, plain, print, print_json};
-use crate::sim::{self, Comparison, MOST_REPLICAS, Model, Progress, Steps, Summary, input, report};
+use crate::sim::cluster::Placement;
+use crate::sim::sessions::{self, Buffer, Lengths, Scenario};
+use crate::sim::{
+    self, Comparison, MOST_REPLICAS, Model, Progress, Steps, Summary, Trace, input, report,
+};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("boot_time", |flag| flag.help("The time from launch to a Ready node [default: 2m]")))]
@@ -49,30 +54,87 @@ pub(super) struct Args {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
+    sessions: SessionFlags,
+    #[command(flatten)]
     choices: input::Choices,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sessions")]
+struct SessionFlags {
+    /// Replay the trace as sessions of this length, which must not be cut short, like 32m,48m [default P90: 1.5 times the median]
+    #[arg(long, env = "FLEETNODE_SESSIONS", value_name = "MEDIAN[,P90]")]
+    sessions: Option<Lengths>,
+    /// Where pods and sessions go
+    #[arg(long, env = "FLEETNODE_PLACEMENT", value_enum, requires = "sessions")]
+    #[arg(default_value_t = Placement::Packed)]
+    placement: Placement,
+    /// The idle replicas that the fleet keeps, or a share of its sessions; at least a node's worth
+    #[arg(long, env = "FLEETNODE_BUFFER", value_name = "N|P%", requires = "sessions")]
+    #[arg(default_value = "5%", allow_hyphen_values = true)]
+    buffer: Buffer,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     check_outputs(&args)?;
-    let steps = match &args.trace {
-        Some(path) => read(path, &args)?,
-        None => sim::example(args.peak),
-    };
     let model = Model {
         pods_per_node: args.pods_per_node,
         boot_time: args.ahead.boot_time.unwrap_or(DEFAULT_BOOT_TIME),
         unneeded_time: args.unneeded_time,
         level: args.ahead.forecast,
     };
+    let mut warnings = Vec::new();
+    let steps = match &args.trace {
+        Some(path) => read(path, &args, |trace| {
+            warnings = sessions::trace_warnings(trace, args.peak.is_some(), model.boot_time);
+        })?,
+        None => sim::example(args.peak),
+    };
+    let SessionFlags { sessions, placement, buffer } = args.sessions;
+    match sessions {
+        Some(lengths) => {
+            let scenario = Scenario { model, hold: HOLD, lengths, placement, buffer };
+            replay_sessions(&args, &steps, scenario, warnings)
+        }
+        None => replay_replicas(&args, &steps, model),
+    }
+}
 
+fn replay_sessions(
+    args: &Args,
+    steps: &Steps,
+    scenario: Scenario,
+    mut warnings: Vec<String>,
+) -> Result<(), Failure> {
+    let checked = sessions::check_size(steps, &scenario);
+    warnings.extend(checked.iter().flatten().cloned());
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    checked.map_err(Failure::Input)?;
+
+    let comparison = sessions::Comparison::new(steps, scenario, &mut Progress::visible());
+    let summary = sessions::Summary::new(&comparison, args.price, warnings);
+    if let Some(path) = &args.timeline {
+        write(path, |out| comparison.write_timeline(out))?;
+    }
+    if let Some(path) = &args.report {
+        let page = report::sessions::page(&comparison, &summary)?;
+        write(path, |out| out.write_all(page.as_bytes()))?;
+    }
+    match args.output.output {
+        Format::Table => print(&summary.to_text()),
+        Format::Json => print_json(&summary),
+    }
+}
+
+fn replay_replicas(args: &Args, steps: &Steps, model: Model) -> Result<(), Failure> {
     let mut progress = Progress::visible();
-    let comparison = Comparison::new(&steps, model, &mut progress);
+    let comparison = Comparison::new(steps, model, &mut progress);
     let summary = Summary::new(&comparison, args.price);
     if let Some(path) = &args.timeline {
         write(path, |out| comparison.write_timeline(out))?;
     }
     if let Some(path) = &args.report {
-        let page = report::page(&comparison, &summary, &mut progress)?;
+        let page = report::replicas::page(&comparison, &summary, &mut progress)?;
         write(path, |out| out.write_all(page.as_bytes()))?;
     }
     drop(progress);
@@ -82,7 +144,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-fn read(path: &Path, args: &Args) -> Result<Steps, Failure> {
+/// `inspect` sees the rows before they become steps.
+fn read(path: &Path, args: &Args, inspect: impl FnOnce(&Trace)) -> Result<Steps, Failure> {
     let piped = path == Path::new("-");
     let source = if piped { "standard input".into() } else { path.to_string_lossy() };
     let bad = |cause: &dyn std::fmt::Display| Failure::Input(format!("{source}: {cause}"));
@@ -98,6 +161,7 @@ fn read(path: &Path, args: &Args) -> Result<Steps, Failure> {
     for note in notes {
         tracing::warn!("{}: {note}", plain(&source));
     }
+    inspect(&trace);
     let name =
         path.file_name().filter(|_| !piped).map_or(source.clone(), |it| it.to_string_lossy());
     trace.steps(&name, args.peak).map_err(|error| bad(&error))

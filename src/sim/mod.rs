@@ -1,4 +1,4 @@
-//! Replays a demand trace under four strategies, and compares their wait and cost.
+//! Replays a demand trace under several strategies, and compares their wait and cost.
 
 pub(crate) mod cluster;
 mod comparison;
@@ -7,6 +7,7 @@ pub(crate) mod input;
 mod model;
 mod progress;
 pub(crate) mod report;
+pub(crate) mod sessions;
 mod strategy;
 mod summary;
 #[cfg(test)]
@@ -18,7 +19,7 @@ pub(crate) use example::example;
 pub(crate) use model::Model;
 pub(crate) use progress::Progress;
 pub(crate) use summary::Summary;
-pub(crate) use trace::{MOST_REPLICAS, Steps};
+pub(crate) use trace::{MOST_REPLICAS, Steps, Trace};
 
 /// The printed comparison for the built-in day, with every setting at its default.
 pub(crate) fn example_comparison() -> String {

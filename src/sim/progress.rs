@@ -10,9 +10,12 @@ const LONG: usize = 250_000;
 const STEPS_A_LOOK: usize = 4096;
 const BETWEEN_LINES: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub(crate) struct Progress {
     visible: bool,
-    task: &'static str,
+    task: String,
+    /// What one step adds to `done`.
+    cost: usize,
     done: usize,
     total: usize,
     bar: Option<ProgressBar>,
@@ -25,11 +28,17 @@ impl Progress {
     }
 
     pub(super) fn hidden() -> Self {
-        Self { visible: false, task: "", done: 0, total: 0, bar: None, last_line: None }
+        Self::default()
     }
 
-    pub(super) fn start(&mut self, task: &'static str, total: usize) {
-        *self = Self { visible: self.visible, task, total, ..Self::hidden() };
+    pub(super) fn start(&mut self, task: &str, total: usize) {
+        self.start_slow(task.to_owned(), total, 1);
+    }
+
+    /// Starts a task in which each step takes as long as `cost` steps without sessions.
+    pub(super) fn start_slow(&mut self, task: String, steps: usize, cost: usize) {
+        let total = steps * cost;
+        *self = Self { visible: self.visible, task: task.clone(), cost, total, ..Self::hidden() };
         if self.visible && std::io::stderr().is_terminal() {
             let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% ({eta} left)");
             let bar = ProgressBar::new(total as u64).with_finish(ProgressFinish::AndClear);
@@ -39,8 +48,8 @@ impl Progress {
     }
 
     pub(super) fn step(&mut self) {
-        self.done += 1;
-        if !self.done.is_multiple_of(STEPS_A_LOOK) {
+        self.done += self.cost;
+        if self.done % STEPS_A_LOOK >= self.cost {
             return;
         }
         if let Some(bar) = &self.bar {

@@ -65,7 +65,7 @@ impl Summary {
         Self {
             series: steps.name.clone(),
             seconds: steps.replicas.len() as u64 * STEP,
-            peak_replicas: steps.replicas.iter().copied().max().unwrap_or(0),
+            peak_replicas: steps.peak(),
             pods_per_node: model.pods_per_node,
             boot_seconds: model.boot_time.as_secs(),
             unneeded_seconds: model.unneeded_time.as_secs(),
@@ -84,8 +84,7 @@ impl Summary {
     }
 
     pub(crate) fn to_text(&self) -> String {
-        let header: Vec<String> = self.header().iter().map(|name| name.to_uppercase()).collect();
-        let table = table(&header.iter().map(String::as_str).collect::<Vec<_>>(), self.rows());
+        let table = text_table(&self.header(), self.rows());
         let (series, setting) = (plain(&self.series), self.setting());
         format!("{series}: {setting}\n\n{table}\n\n{}{}", self.verdict(), self.bill())
     }
@@ -115,10 +114,7 @@ impl Summary {
 
     pub(super) fn setting(&self) -> String {
         let span = |seconds| format_duration(Duration::from_secs(seconds));
-        let length = match self.seconds {
-            seconds @ ..172_800 => span(seconds - seconds % if seconds < 600 { 1 } else { 60 }),
-            seconds => format!("{:.1} days", seconds as f64 / 86_400.0),
-        };
+        let length = length(self.seconds);
         format!(
             "{length}, up to {} replicas, {} a node, {} to boot, removed after {} unneeded",
             figure(self.peak_replicas.into(), 0),
@@ -156,11 +152,26 @@ impl Summary {
     }
 }
 
+pub(super) fn text_table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let header: Vec<String> = header.iter().map(|name| name.to_uppercase()).collect();
+    table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows)
+}
+
+/// A trace's length, no finer than is worth reading.
+pub(super) fn length(seconds: u64) -> String {
+    let shown = match seconds {
+        ..600 => seconds,
+        600..172_800 => seconds - seconds % 60,
+        _ => return format!("{:.1} days", seconds as f64 / 86_400.0),
+    };
+    format_duration(Duration::from_secs(shown))
+}
+
 pub(super) fn times(factor: f64) -> String {
     figure(factor, usize::from(factor < 100.0))
 }
 
-/// A number of zero or more, with commas between its thousands.
+/// A number without its sign, with commas between its thousands.
 pub(super) fn figure(number: f64, decimals: usize) -> String {
     let mut text = format!("{:.decimals$}", number.abs());
     let whole = text.find('.').unwrap_or(text.len());

@@ -90,6 +90,10 @@ fn between(points: &[Point], at: f64) -> f64 {
 }
 
 impl Steps {
+    pub(super) fn peak(&self) -> u32 {
+        self.replicas.iter().copied().max().unwrap_or(0)
+    }
+
     pub(super) fn time(&self, step: usize) -> Timestamp {
         fleetnode_core::time::after(self.start, std::time::Duration::from_secs(step as u64 * STEP))
     }

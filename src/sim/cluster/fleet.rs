@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::nodes::{Node, NodeId, Nodes, Replica, ReplicaId, ReplicaState};
 
 /// Where pods and sessions go, and which replicas a scale-down takes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Placement {
     /// Agones' default: fill the fullest node, and empty the emptiest.
     #[default]
@@ -87,6 +88,7 @@ impl Fleet {
 
     /// Starts a session on this node: in an idle replica, or else in a pod that the scheduler had
     /// already chosen the node for, whatever its taints are now.
+    #[cfg(test)]
     pub(crate) fn allocate_on(&mut self, name: &str) -> Option<ReplicaId> {
         let node = self.nodes.id(name)?;
         let replicas = &self.nodes.get(node)?.replicas;

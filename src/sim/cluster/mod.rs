@@ -1,9 +1,8 @@
 //! The simulated cluster: the simulated cloud's instances as nodes, with one fleet and its sessions.
 //!
-//! `demo`, the executor's stories and the fault schedules run the real cycle and executor on it.
+//! `demo`, `simulate --sessions`, the stories and the fault schedules run the real cycle and
+//! executor on it.
 //! A step costs one pass over the instances, and a logarithm for each pod or session that changes.
-
-#![cfg_attr(not(test), allow(dead_code, reason = "`demo` has no sessions and no autoscaler"))]
 
 mod api_server;
 mod autoscaler;
@@ -32,7 +31,9 @@ use fleetnode_sim::SimCloud;
 use jiff::Timestamp;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use fleet::{Fleet, Placement};
+pub(crate) use autoscaler::Autoscaler;
+use fleet::Fleet;
+pub(crate) use fleet::Placement;
 pub(crate) use fleetnode::Fleetnode;
 use nodes::Node;
 use sessions::Sessions;
@@ -196,6 +197,7 @@ impl SimCluster {
     }
 
     /// A session of this length starts on this very node, if it has room for one.
+    #[cfg(test)]
     pub(crate) fn arrive_on(&self, node: &str, length: Duration) {
         let State { fleet, sessions, .. } = &mut *self.state.lock();
         sessions.start_on(fleet, node, length);

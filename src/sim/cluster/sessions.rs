@@ -45,6 +45,7 @@ impl Sessions {
     }
 
     /// Starts a session on this very node, if it has room for one.
+    #[cfg(test)]
     pub(super) fn start_on(&mut self, fleet: &mut Fleet, node: &str, length: Duration) {
         if let Some(replica) = fleet.allocate_on(node) {
             self.start(fleet.now, replica, length);

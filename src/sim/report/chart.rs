@@ -8,6 +8,7 @@ use plotters::prelude::*;
 
 /// Sizes are twice those on the page, because plotters rounds to whole units.
 pub(super) const WIDE: (u32, u32) = (2092, 460);
+pub(super) const ROW: (u32, u32) = (2092, 360);
 pub(super) const STRIP: (u32, u32) = (2092, 250);
 pub(super) const HALF: (u32, u32) = (1000, 540);
 
@@ -34,6 +35,14 @@ impl Axis {
         Self {
             range: 0..steps * step,
             ticks: (0..=steps).map(|n| (n * step, label(n * step))).collect(),
+        }
+    }
+
+    /// The same labels, for values that are this many times as large.
+    pub(super) fn stretched(self, times: i64) -> Self {
+        Self {
+            range: self.range.start * times..self.range.end * times,
+            ticks: self.ticks.into_iter().map(|(at, label)| (at * times, label)).collect(),
         }
     }
 

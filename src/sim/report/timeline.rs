@@ -79,7 +79,7 @@ pub(super) fn worst_hour(comparison: &Comparison<'_>) -> Range<usize> {
 }
 
 /// A staircase through the values in these steps.
-fn line(values: &[u32], steps: Range<usize>) -> Vec<(i64, i64)> {
+pub(super) fn line(values: &[u32], steps: Range<usize>) -> Vec<(i64, i64)> {
     let width = steps.len().div_ceil(POINTS).max(1);
     let mut start = steps.start as i64;
     let chunks = values.get(steps).unwrap_or_default().chunks(width);
@@ -91,12 +91,12 @@ fn line(values: &[u32], steps: Range<usize>) -> Vec<(i64, i64)> {
     stairs.collect()
 }
 
-fn count_axis(lines: &[&[(i64, i64)]], ticks: i64) -> Axis {
+pub(super) fn count_axis(lines: &[&[(i64, i64)]], ticks: i64) -> Axis {
     let most = lines.iter().copied().flatten().map(|(_, count)| *count).max().unwrap_or(0);
     Axis::from_zero(most, ticks, |count| figure(count as f64, 0))
 }
 
-fn time_axis(trace: &Steps, steps: Range<usize>, width: u32) -> Axis {
+pub(super) fn time_axis(trace: &Steps, steps: Range<usize>, width: u32) -> Axis {
     let [first, last] = [steps.start, steps.end].map(|step| trace.time(step).as_second());
     let room = i64::from(width / 200);
     let apart = TICKS.into_iter().find(|apart| (last - first) / apart < room).unwrap_or(112 * DAY);

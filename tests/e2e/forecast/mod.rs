@@ -2,4 +2,5 @@
 
 mod report;
 mod run;
+mod sessions;
 mod simulate;

@@ -71,6 +71,25 @@ async fn the_page_draws_its_charts_by_itself_and_keeps_a_name_as_text() {
 }
 
 #[tokio::test]
+async fn the_page_draws_sessions_against_nodes_for_each_strategy() {
+    let folder = TempDir::new().unwrap();
+    let trace = format!("time,\"{NAME}\"\n0,20\n600,200\n1800,200\n3600,20");
+    let command = fleetnode("simulate - --sessions 10m --placement spread --price 1 --report");
+    command.arg(folder.path().join("report.html")).stdin(trace).output().await.success();
+
+    let seen = json!({
+        "series": NAME,
+        "strategies": ["reactive", "buffer", "fleetnode", "reactive", "buffer", "fleetnode"],
+        "outsiders": 0,
+        "scrollsSideways": false,
+        "drawn": [true, true, true, true],
+        "cutOff": [],
+        "marks": [],
+    });
+    assert_eq!(look(folder.path()).await, seen);
+}
+
+#[tokio::test]
 async fn a_trace_with_nothing_to_show_still_gets_a_page() {
     let folder = TempDir::new().unwrap();
     let page = folder.path().join("report.html");
