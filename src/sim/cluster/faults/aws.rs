@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::account::{STALENESS, Sender, Writer, min_in, size_in};
 use super::link::Link;
-use super::world::{Sabotage, up_to};
+use super::world::{Sabotage, chance, up_to};
+use crate::executor::Mode;
 
 pub(super) const LATENCY: Duration = Duration::from_millis(200);
 const SLOW_REPLY: Duration = Duration::from_secs(3);
@@ -92,12 +93,18 @@ impl Link {
         Ok(groups.into_iter().map(Asg::from).collect())
     }
 
-    async fn send(&self, name: &GroupName, write: &Write) -> Result<(), CloudError> {
+    /// A write that is `repeated` rests on no read, whatever has been listed in between.
+    async fn send(
+        &self,
+        name: &GroupName,
+        write: &Write,
+        repeated: bool,
+    ) -> Result<(), CloudError> {
         let (world, term) = (self.world.clone(), self.term());
         let (version, fresh) = {
             let mut state = self.state.lock();
             let shown = state.shown.entry(name.clone()).or_default();
-            let fresh = shown.since_write;
+            let fresh = shown.since_write && !repeated;
             shown.since_write &= size_in(write).is_none();
             (shown.version, fresh)
         };
@@ -126,6 +133,10 @@ impl Link {
             result
         });
         self.maybe_interrupt();
+        // Lost records matter only when the leader changes with a write still on its way.
+        if self.world.sabotage == Sabotage::LostRecords && delay > TIMEOUT {
+            self.interrupt();
+        }
         let landed = timeout(TIMEOUT, landing).await.map_err(|_| no_reply())?;
         if self.world.fault() {
             sleep(up_to(TIMEOUT)).await;
@@ -168,12 +179,17 @@ impl Api for Link {
     }
 
     async fn write(&self, name: &GroupName, write: &Write) -> Result<(), CloudError> {
-        let mut result = self.send(name, write).await;
+        let mut result = self.send(name, write, false).await;
+        // The worst moment for another writer's raise, which chance alone would seldom find.
+        let lost = size_in(write).is_some() && matches!(result, Err(CloudError::Unavailable(_)));
+        if lost && self.world.mode != Mode::Alongside && chance(30) {
+            self.world.operator_raises(name);
+        }
         if self.world.sabotage == Sabotage::Retries && size_in(write).is_some() {
             for backoff in [1, 2].map(Duration::from_secs) {
                 if matches!(result, Err(CloudError::Unavailable(_))) {
                     sleep(up_to(backoff)).await;
-                    result = self.send(name, write).await;
+                    result = self.send(name, write, true).await;
                 }
             }
         }

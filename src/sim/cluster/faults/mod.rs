@@ -3,6 +3,8 @@
 //! `FLEETNODE_FAULT_SCHEDULES` sets how many run, and `FLEETNODE_FAULT_FIRST_SEED` the first. A
 //! failure names its seed, and `FLEETNODE_FAULT_SEED` runs that one alone, with its log.
 
+#![allow(clippy::unwrap_used, reason = "clippy does not see that this is all test code")]
+
 mod account;
 mod aws;
 mod kubernetes;
@@ -68,7 +70,7 @@ fn assert_caught(mode: Mode, sabotage: Sabotage, words: &str) {
 
 #[test]
 fn a_write_that_is_sent_again_after_a_lost_reply_ends_instances() {
-    assert_caught(Mode::Alongside, Sabotage::Retries, "as a victim");
+    assert_caught(Mode::Standalone, Sabotage::Retries, "as a victim");
     assert_caught(Mode::Plugin, Sabotage::Retries, "as a victim");
 }
 

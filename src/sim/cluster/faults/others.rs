@@ -17,7 +17,7 @@ use crate::sim::cluster::nodes::ReplicaState;
 
 pub(super) const UNNEEDED_TIME: Duration = Duration::from_secs(20);
 
-fn any_group() -> GroupName {
+pub(super) fn any_group() -> GroupName {
     if fastrand::bool() { NAMED } else { DISCOVERED }.into()
 }
 
@@ -40,12 +40,11 @@ impl World {
     }
 
     /// A second writer of desired capacity, such as a person or a scheduled action.
-    pub(super) fn operator_raises(&self) {
-        let name = any_group();
+    pub(super) fn operator_raises(&self, name: &GroupName) {
         let desired = self.group(name.as_str()).desired;
-        if desired < MAX && chance(10) {
+        if desired < MAX {
             let raise = Write::Desired(fastrand::u32(desired + 1..=MAX));
-            self.land(Writer::Operator.into(), &name, &raise).unwrap();
+            self.land(Writer::Operator.into(), name, &raise).unwrap();
         }
     }
 

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{sleep, sleep_until};
 
 use super::link::Link;
-use super::others::{OwnProvider, Plugin, UNNEEDED_TIME};
+use super::others::{OwnProvider, Plugin, UNNEEDED_TIME, any_group};
 use super::process::Process;
 use super::world::{BOOT_TIME, DISCOVERED, MAX, MIN, NAMED, Sabotage, World, chance, up_to};
 use crate::executor::{Mode, release_all};
@@ -134,7 +134,9 @@ impl Schedule {
         world.players();
         world.stock();
         if world.mode != Mode::Alongside {
-            world.operator_raises();
+            if chance(10) {
+                world.operator_raises(&any_group());
+            }
         } else if chance(8) {
             // With the tags gone too, nothing that fleetnode can read would hold the operator's min.
             world.terraform(&mut self.terraform_min, self.rollback.is_none());
@@ -172,6 +174,12 @@ impl Schedule {
     }
 
     fn restart_and_elect(&mut self) {
+        let vacant = !self.processes.iter().any(|process| process.link.holds_lease());
+        if vacant && self.world.sabotage == Sabotage::LostRecords {
+            // A standby's copy would stand in for the stored one.
+            self.processes.iter().for_each(|process| process.link.killed.cancel());
+            *self.world.cluster.records() = None;
+        }
         let alive = |process: &Arc<Process>| !process.link.killed.is_cancelled();
         self.processes.retain(|process| alive(process) || process.link.holds_lease());
         while self.processes.iter().filter(|process| alive(process)).count() < 2 {
@@ -179,9 +187,8 @@ impl Schedule {
             let link = Link::new(self.world.clone(), self.serial);
             self.processes.push(Process::start(link, self.settings.clone()));
         }
-        let held = self.processes.iter().any(|process| process.link.holds_lease());
         let candidates = self.processes.iter().filter(|process| process.link.is_running());
-        if !held
+        if vacant
             && !self.world.faults.lock().api_down
             && let Some(winner) = fastrand::choice(candidates.collect::<Vec<_>>())
         {

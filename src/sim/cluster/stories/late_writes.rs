@@ -35,6 +35,21 @@ fn a_raise_that_lands_after_a_higher_one_ends_no_instance() {
 }
 
 #[test]
+fn a_raise_over_one_with_no_reply_waits_until_the_running_instances_are_protected() {
+    let (story, live) = running(Mode::Plugin, 0);
+    story.fail(SET_DESIRED, Some(CloudError::Unavailable));
+    story.ask(Request::Increase(2)).unwrap_err();
+    story.fail(SET_DESIRED, None);
+    story.fail(PROTECT, Some(CloudError::Throttled));
+    story.ask(Request::Increase(4)).unwrap_err();
+    story.fail(PROTECT, None);
+    story.ask(Request::Increase(4)).unwrap();
+    // The first raise lands, and the cloud may choose old instances as well as new ones.
+    story.edit(|group| group.desired = 6);
+    assert_eq!(story.live()[..4], live);
+}
+
+#[test]
 fn a_raise_is_never_below_one_that_may_have_landed() {
     let (mut story, _) = running(Mode::Plugin, 0);
     story.fail(SET_DESIRED, Some(CloudError::Unavailable));

@@ -70,6 +70,7 @@ impl Story {
             hold: Duration::from_secs(HOLD),
             boot_time: Some(Duration::from_secs(BOOT)),
             forecast: Level::Off,
+            buy_for_unschedulable: mode == Mode::Standalone,
             ..Default::default()
         };
         let fleetnode = block_on(Fleetnode::start(&cluster, gate, mode, settings));
