@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::draft::Fleets;
 use crate::kubernetes::slim::{Pod, Target};
-use crate::kubernetes::{Key, Kind, Lookup, Name, Objects};
+use crate::kubernetes::{Key, Kind, LabelSet, Lookup, Name, Objects};
 
 /// A kind of fleet.
 pub(crate) struct FleetKind {
@@ -85,12 +85,25 @@ pub(super) struct Verdict<'a> {
     pub(super) replaceable: bool,
     /// Whether a session may begin on it at any moment.
     pub(super) allocatable: bool,
+    /// Whether it can take a session now.
+    pub(super) ready: bool,
+    /// The object of the same name that stands for the pod, if one does.
+    pub(super) wrapper: Option<Wrapper<'a>>,
     /// Whether it is on its way out, although it may not be deleted yet.
     pub(super) ending: bool,
     /// Whether a rollout leaves it running.
     pub(super) spared: bool,
     /// What it takes of its node, if its spec does not tell.
     pub(super) shape: Option<Arc<PodShape>>,
+}
+
+/// The object that stands for a pod. It bears the mark of a session on a retiring node.
+#[derive(Clone, Copy)]
+pub(super) struct Wrapper<'a> {
+    pub(super) kind: fn() -> Kind,
+    pub(super) labels: &'a LabelSet,
+    /// Whether the pod is moved by deleting it, and not by an eviction.
+    pub(super) deletable: bool,
 }
 
 /// Which fleet a pod belongs to.

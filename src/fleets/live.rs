@@ -13,12 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::draft::{Context, Decision, Decisions};
 use super::kind::View;
+use super::occupants::{self, Occupant};
 use super::sessions::{self, Judges};
 use super::{WATCHED, owners};
 use crate::failure::Failure;
 use crate::kubernetes::api::ApiError;
 use crate::kubernetes::slim::Target;
-use crate::kubernetes::{Cache, Lookup, Name, Objects, Samples};
+use crate::kubernetes::{Cache, Kind, Lookup, Name, Objects, Samples, Versions};
 
 /// How long a decision stands in for a write that the watch has yet to show.
 const DECISION_LIFE: Duration = Duration::from_secs(15);
@@ -30,7 +31,7 @@ pub(crate) struct Watches {
     cache: Cache,
     decisions: Arc<Mutex<Decisions>>,
     samples: Arc<Samples>,
-    client: kube::Client,
+    pub(super) client: kube::Client,
 }
 
 impl Deref for Watches {
@@ -95,16 +96,38 @@ impl Watches {
 
     /// What makes this node busy, if anything does, as the API server has it at this moment.
     pub(crate) async fn busy_now(&self, node: &str) -> Result<Option<String>, ApiError> {
-        let (mut fresh, node) = (Objects::new(&WATCHED), Name::from(node));
-        self.look_up(vec![Lookup::pods_on(&node)], &mut fresh).await?;
-        let lookups = {
-            let cached = self.read();
-            owners().flat_map(|kind| kind.lookups(view(&fresh, &cached), &node)).collect()
-        };
-        self.look_up(lookups, &mut fresh).await?;
+        let (fresh, _) = self.read_node(node).await?;
         let cached = self.read();
         let view = view(&fresh, &cached);
-        Ok(sessions::on_node(Judges::new(owners(), view), view, &node))
+        Ok(sessions::on_node(Judges::new(owners(), view), view, &node.into()))
+    }
+
+    /// The node's pods, as the API server has them at this moment.
+    pub(super) async fn occupants(&self, node: &str) -> Result<Vec<Occupant>, ApiError> {
+        let (fresh, versions) = self.read_node(node).await?;
+        let (cached, decisions) = (self.read(), Decisions::default());
+        let (view, samples) = (view(&fresh, &cached), &*self.samples);
+        let context = Context {
+            groups: &[],
+            now: view.now,
+            decisions: &decisions,
+            samples,
+            from_files: false,
+        };
+        Ok(occupants::of(&mut super::followed(&cached, &context), view, &versions))
+    }
+
+    /// The node's pods, and whatever could make one of them a session.
+    async fn read_node(&self, node: &str) -> Result<(Objects, Versions), ApiError> {
+        let mut fresh = Objects::new(&WATCHED);
+        let pods = Lookup { kind: Kind::pods_on(node), namespace: None, may_be_forbidden: false };
+        let mut versions = self.look_up(vec![pods], &mut fresh).await?;
+        let lookups = {
+            let (cached, node) = (self.read(), Name::from(node));
+            owners().flat_map(|kind| kind.lookups(view(&fresh, &cached), &node)).collect()
+        };
+        versions.extend(self.look_up(lookups, &mut fresh).await?);
+        Ok((fresh, versions))
     }
 }
 

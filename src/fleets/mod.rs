@@ -10,11 +10,13 @@ pub(crate) mod hpa;
 pub(crate) mod keda;
 mod kind;
 mod live;
+mod occupants;
 mod pods;
 mod policy;
 mod priorities;
 mod quota;
 
+mod retiring;
 mod sessions;
 #[cfg(test)]
 mod tests;
@@ -29,6 +31,7 @@ pub(crate) use self::files::Manifests;
 pub(crate) use self::kind::FleetKind;
 use self::kind::{DecidesCounts, OwnsPods};
 pub(crate) use self::live::Watches;
+pub(crate) use self::retiring::lift_retiring;
 use self::sessions::Judges;
 use crate::kubernetes::{Kind, Objects, Shapes, built_in};
 
@@ -55,12 +58,17 @@ fn scalers() -> impl Iterator<Item = &'static dyn DecidesCounts> {
     KINDS.iter().filter_map(|kind| kind.scaler)
 }
 
-/// The cluster that these objects make up, in time linear in their number.
-fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
+/// The fleets, with the counts that their scalers have decided.
+fn followed<'a>(objects: &'a Objects, context: &'a Context<'a>) -> Fleets<'a> {
     let mut fleets = Fleets::new(objects, context);
     owners().for_each(|kind| kind.follow(&mut fleets));
     scalers().for_each(|kind| kind.decide(&mut fleets));
+    fleets
+}
 
+/// The cluster that these objects make up, in time linear in their number.
+fn cluster(objects: &Objects, context: &Context<'_>) -> Cluster {
+    let mut fleets = followed(objects, context);
     let mut cluster = Cluster { problems: objects.problems(), ..Cluster::default() };
     let judges = Judges::new(owners(), fleets.view());
     let templates: Vec<_> = fleets.drafts.iter().filter_map(|it| it.template.clone()).collect();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fleetnode_core::cluster::{self as planned, Cluster, Role};
+use fleetnode_core::demand::FleetRef;
 use fleetnode_core::pod::PodShape;
 use rustc_hash::FxHashMap;
 
@@ -40,6 +41,9 @@ pub(super) fn place<'s, 'a: 's>(
         match node {
             Some(node) => {
                 node.busy |= verdict.session.is_some();
+                if let Some(retiring) = node.retiring.filter(|_| verdict.session.is_some()) {
+                    node.unmarked |= sessions::mark(pod, &verdict) != Some(retiring.cause.as_str());
+                }
                 node.may_become_busy |= verdict.allocatable && !pod.deleting;
                 node.pods.push(sorted);
             }
@@ -56,6 +60,17 @@ pub(super) fn place<'s, 'a: 's>(
     cluster.daemon_sets = sorter.daemon_sets(objects, shapes);
 }
 
+/// Finds the fleet of each pod that it is shown, as [`place`] does.
+pub(super) fn fleet_finder<'f, 'a>(
+    fleets: &'f mut Fleets<'a>,
+) -> impl FnMut(&'a Pod, &Verdict<'a>) -> Option<Arc<FleetRef>> + use<'f, 'a> {
+    let mut sorter = Sorter::new(fleets);
+    move |pod, verdict| {
+        let (place, _) = sorter.member(pod, verdict)?;
+        Some(Arc::clone(&sorter.fleets.drafts.get(place)?.demand.fleet))
+    }
+}
+
 fn empty<'s>(node: &'s Node, shapes: &mut Shapes<'s>) -> planned::Node {
     planned::Node {
         name: node.name.shared(),
@@ -68,6 +83,7 @@ fn empty<'s>(node: &'s Node, shapes: &mut Shapes<'s>) -> planned::Node {
         cordoned: node.cordoned,
         deleting: node.deleting,
         scale_down_disabled: node.scale_down_disabled,
+        retiring: node.retiring,
         ..planned::Node::default()
     }
 }
@@ -111,15 +127,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
     }
 
     fn sort(&mut self, pod: &'a Pod, verdict: &Verdict<'a>, shapes: &mut Shapes) -> planned::Pod {
-        let member = match verdict.member {
-            _ if pod.daemon => self.note_daemon(pod),
-            Member::AsOwned => self.fleet_of(pod),
-            Member::Of { fleet, outdated } => match self.lineage(&pod.namespace, fleet) {
-                Lineage::Fleet(place) => Some((place, outdated)),
-                Lineage::Elsewhere | Lineage::Nowhere => None,
-            },
-            Member::OfNone => None,
-        };
+        let member = self.member(pod, verdict);
         let draft = member.and_then(|(place, _)| self.fleets.drafts.get_mut(place));
         let outdated = member.is_some_and(|(_, outdated)| outdated);
         let role = match &draft {
@@ -146,7 +154,20 @@ impl<'f, 'a> Sorter<'f, 'a> {
             kind: sessions::kind(pod, verdict),
             pinned: verdict.session.is_some() || !(sessions::is_evictable(pod) || pod.daemon),
             unschedulable: pod.unschedulable && pod.node.is_none(),
-            ..planned::Pod::default()
+            ready: verdict.ready && role != Role::Terminating && verdict.session.is_none(),
+        }
+    }
+
+    /// The pod's fleet, and whether it is of an older template.
+    fn member(&mut self, pod: &'a Pod, verdict: &Verdict<'a>) -> Option<(usize, bool)> {
+        match verdict.member {
+            _ if pod.daemon => self.note_daemon(pod),
+            Member::AsOwned => self.fleet_of(pod),
+            Member::Of { fleet, outdated } => match self.lineage(&pod.namespace, fleet) {
+                Lineage::Fleet(place) => Some((place, outdated)),
+                Lineage::Elsewhere | Lineage::Nowhere => None,
+            },
+            Member::OfNone => None,
         }
     }
 
@@ -155,7 +176,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
         *self.by_owner.entry((namespace, owner)).or_insert_with(trace)
     }
 
-    /// The pod's fleet, and whether it is of an older template.
+    /// The same by its owners, or else by its labels.
     fn fleet_of(&mut self, pod: &'a Pod) -> Option<(usize, bool)> {
         match pod.owner.as_ref().map_or(Lineage::Nowhere, |it| self.lineage(&pod.namespace, it)) {
             Lineage::Fleet(place) => Some((place, self.revisions.is_outdated(pod))),

@@ -6,6 +6,9 @@ use super::kind::{Judge, OwnsPods, Session, Verdict, View};
 use crate::kubernetes::Name;
 use crate::kubernetes::slim::{Eviction, Pod};
 
+/// The label by which a session learns that its node is retiring. Its value is the cause.
+pub(super) const MARK: &str = "fleetnode.dev/retiring";
+
 /// All kinds' knowledge of pods.
 pub(super) struct Judges<'a> {
     judges: Vec<Judge<'a>>,
@@ -24,7 +27,7 @@ impl<'a> Judges<'a> {
     }
 
     pub(super) fn verdict(&mut self, pod: &'a Pod) -> Verdict<'a> {
-        let mut verdict = Verdict::default();
+        let mut verdict = Verdict { ready: pod.ready, ..Verdict::default() };
         if !pod.daemon {
             self.judges.iter_mut().for_each(|judge| judge(pod, &mut verdict));
         }
@@ -57,9 +60,16 @@ pub(super) fn kind(pod: &Pod, verdict: &Verdict<'_>) -> PodKind {
         _ if verdict.session.is_some() => PodKind::Session,
         _ if verdict.idle || pod.daemon || pod.deleting => PodKind::Idle,
         Eviction::Refused | Eviction::LosesData => PodKind::Blocker,
+        // A workload selects it, but only a FleetScaler's word makes it one of its replicas.
+        Eviction::Unstated if pod.owner.is_none() && !verdict.allocatable => PodKind::Blocker,
         _ if !pod.shape.unmodelled.is_empty() => PodKind::Blocker,
         _ => PodKind::Idle,
     }
+}
+
+/// The cause with which it has been marked as a session on a retiring node.
+pub(super) fn mark<'a>(pod: &'a Pod, verdict: &Verdict<'a>) -> Option<&'a str> {
+    verdict.wrapper.map_or(&pod.labels, |wrapper| wrapper.labels).get(MARK)
 }
 
 /// Whether cluster-autoscaler would evict it.

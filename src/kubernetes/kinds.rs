@@ -10,7 +10,7 @@ use super::slim::{
 };
 use super::table::{AnyTable, Slim};
 
-pub(super) type Place = for<'a> fn(&'a mut Objects, &Kind) -> &'a mut dyn AnyTable;
+type Place = for<'a> fn(&'a mut Objects, &Kind) -> &'a mut dyn AnyTable;
 
 /// One kind of object, or those of its objects that a selector picks.
 #[derive(Debug, Clone)]
@@ -30,8 +30,8 @@ pub(crate) struct Kind {
     /// Whether its objects point at workloads, whose kinds may need watches of their own.
     pub(super) has_targets: bool,
     /// Whether each of its objects stands for one pod, and chooses that pod's host ports.
-    pub(super) wraps_pod: bool,
-    pub(super) place: Place,
+    pub(crate) wraps_pod: bool,
+    place: Place,
 }
 
 /// Where a kind comes from, which decides what it means to be without it.
@@ -48,7 +48,7 @@ pub(crate) enum Origin {
 }
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
-pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const BY_NAME: &str = "metadata.name=";
 
 /// The kinds that bear on every fleet.
@@ -113,9 +113,13 @@ impl Kind {
         Self { plural: String::new(), ..kind }
     }
 
-    pub(super) fn pods() -> Self {
+    pub(crate) fn pods() -> Self {
         let kind = Self::new(Origin::Essential, "v1", "Pod", |all, _| &mut all.pods);
         Self { fields: Some(UNFINISHED.to_owned()), ..kind }
+    }
+
+    pub(crate) fn pods_on(node: &str) -> Self {
+        Self { fields: Some(format!("spec.nodeName={node},{UNFINISHED}")), ..Self::pods() }
     }
 
     pub(super) fn daemon_sets() -> Self {

@@ -1,5 +1,6 @@
 //! Reads from the API server itself, for a decision that no watch is fresh enough for.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,9 +9,10 @@ use kube::api::ListParams;
 use super::api::{ApiError, ErrorKind, found};
 use super::cache::Cache;
 use super::intern::Name;
-use super::kinds::{Kind, Origin, UNFINISHED};
+use super::kinds::{Kind, Origin};
 use super::list::{self, Metadata, Page};
 use super::objects::Objects;
+use super::table::Key;
 
 const LIMIT: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
@@ -23,13 +25,8 @@ pub(crate) struct Lookup {
     pub(crate) may_be_forbidden: bool,
 }
 
-impl Lookup {
-    pub(crate) fn pods_on(node: &str) -> Self {
-        let kind =
-            Kind { fields: Some(format!("spec.nodeName={node},{UNFINISHED}")), ..Kind::pods() };
-        Self { kind, namespace: None, may_be_forbidden: false }
-    }
-}
+/// The resource version of each object that was read, by the name of its kind and its key.
+pub(crate) type Versions = HashMap<(String, Key), String>;
 
 impl Cache {
     /// Adds the objects to `fresh` as the API server has them at this moment.
@@ -37,7 +34,7 @@ impl Cache {
         &self,
         lookups: Vec<Lookup>,
         fresh: &mut Objects,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Versions, ApiError> {
         let fetch = |Lookup { kind, namespace, may_be_forbidden }| async move {
             if kind.origin == Origin::Crd && self.0.crds.borrow().serves(&kind) == Some(false) {
                 return Ok(None);
@@ -51,11 +48,14 @@ impl Cache {
         };
         let lists: Vec<_> =
             stream::iter(lookups).map(fetch).buffer_unordered(AT_ONCE).try_collect().await?;
+        let mut versions = Versions::new();
         for (kind, text) in lists.into_iter().flatten() {
             for item in Page::read(&text)?.items() {
-                fresh.put(&kind, &Metadata::of(item)?.key(), item);
+                let metadata = Metadata::of(item)?;
+                fresh.put(&kind, &metadata.key(), item);
+                versions.insert((kind.name.clone(), metadata.key()), metadata.resource_version);
             }
         }
-        Ok(())
+        Ok(versions)
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 mod cache;
+pub(crate) mod changes;
 mod connect;
 mod health;
 mod intern;
@@ -27,7 +28,7 @@ pub(crate) use intern::{Name, pod_shape};
 pub(crate) use json::Share;
 pub(crate) use kinds::{Kind, Origin, built_in};
 pub(crate) use labels::{Fingerprints, LabelSet, Selector, SelectorIndex};
-pub(crate) use lookup::Lookup;
+pub(crate) use lookup::{Lookup, Versions};
 pub(crate) use objects::{Objects, title};
 pub(crate) use revisions::{Outdated, Revisions, outdated};
 pub(crate) use shapes::{Samples, Shapes, Template};

@@ -1,5 +1,6 @@
 //! The `doctor` command: checks an installation, says how to mend it, and changes nothing.
 
+mod daemon_sets;
 mod groups;
 mod iam;
 mod nodes;
@@ -93,6 +94,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     match client {
         Ok(client) => {
             findings.extend(nodes::check(&client, &registered).await);
+            findings.extend(daemon_sets::check(&client, args.setup.retire).await);
             findings.extend(rbac::check(&client, &args.home.open(&client), args.setup).await);
             if findings.iter().all(|finding| finding.status != Status::Fail) {
                 findings.extend(surplus::check(&client, registered, args.setup).await);

@@ -99,8 +99,14 @@ fn reads(served: &[&str], home: Home<'_>) -> Vec<Rule> {
 fn writes(served: &[&str], home: Home<'_>, setup: Setup) -> Vec<Rule> {
     let mut rules = vec![rule("events.k8s.io", "events", "create patch")];
     rules.extend(documents(home, "create patch"));
-    if setup.mode != Mode::Alongside {
+    if setup.mode != Mode::Alongside || !setup.retire.is_empty() {
         rules.push(rule("", "nodes", "patch"));
+    }
+    if !setup.retire.is_empty() {
+        rules.extend([rule("", "pods", "patch"), rule("", "pods/eviction", "create")]);
+        // Such an object is marked and removed in its pod's place.
+        let wrappers = WATCHED.iter().filter(|it| it.wraps_pod && served.contains(&&*it.group));
+        rules.extend(wrappers.map(|kind| rule(&kind.group, &kind.plural, "patch delete")));
     }
     let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
     rules.extend([leases("get list watch update"), Rule { name: None, ..leases("create") }]);

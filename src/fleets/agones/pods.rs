@@ -6,12 +6,12 @@ use std::sync::Arc;
 use fleetnode_core::pod::PodShape;
 use rustc_hash::FxHashMap;
 
-use super::GROUP;
 use super::controller::{self, Controller};
 use super::fleet::Fleet;
 use super::revisions::Revisions;
-use super::server::GameServer;
-use crate::fleets::kind::{Judge, Member, Session, View};
+use super::server::{GameServer, ServerState};
+use super::{GROUP, game_servers};
+use crate::fleets::kind::{Judge, Member, Session, View, Wrapper};
 use crate::kubernetes::slim::Pod;
 use crate::kubernetes::{Name, pod_shape};
 
@@ -46,6 +46,11 @@ pub(super) fn judge(view: View<'_>) -> Judge<'_> {
             verdict.member = Member::Of { fleet: &fleet.target, outdated };
         }
         verdict.session = server.session();
+        verdict.ready = server.state == ServerState::Ready;
+        // Agones' disruption budget covers idle servers too. One in use is idle only by its owner's
+        // word that it may be evicted.
+        let deletable = server.fleet.is_some() && !server.is_in_use();
+        verdict.wrapper = Some(Wrapper { kind: game_servers, labels: &server.labels, deletable });
         verdict.ending = server.is_ending();
         // Nothing would replace a server that is in no Fleet.
         verdict.idle = server.fleet.is_some() || server.evictable || verdict.ending;

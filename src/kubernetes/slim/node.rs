@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fleetnode_core::cluster::NodeShape;
 use fleetnode_core::pod::{HOSTNAME, Taint};
+use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +14,9 @@ use super::shape::{Amounts, resources};
 use crate::kubernetes::intern::{Name, node_shape};
 use crate::kubernetes::json::parse;
 use crate::kubernetes::table::Slim;
+
+/// The annotation that says when a node was closed.
+pub(crate) const RETIRING_SINCE: &str = "fleetnode.dev/retiring-since";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Node {
@@ -27,6 +31,8 @@ pub(crate) struct Node {
     pub(crate) cordoned: bool,
     pub(crate) deleting: bool,
     pub(crate) scale_down_disabled: bool,
+    /// From the taint, which is then not in its shape.
+    pub(crate) retiring: Option<Retiring>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,7 +62,12 @@ struct Status {
 
 impl Slim for Node {
     fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
-        let RawNode { metadata, spec, status } = parse(json)?;
+        let RawNode { metadata, mut spec, status } = parse(json)?;
+        let closed = spec.taints.iter().find(|taint| taint.key == RETIRING_TAINT);
+        let since = metadata.annotation(RETIRING_SINCE).and_then(|text| text.parse().ok());
+        let retiring = (closed.and_then(|taint| taint.value.parse().ok()))
+            .map(|cause| Retiring { cause, since: since.unwrap_or(metadata.creation_timestamp) });
+        spec.taints.retain(|taint| retiring.is_none() || taint.key != RETIRING_TAINT);
         let labels = metadata.labels.iter().filter(|(key, _)| *key != HOSTNAME);
         let shape = NodeShape {
             labels: labels.map(|(key, value)| (key.clone(), value.0.clone())).collect(),
@@ -76,6 +87,7 @@ impl Slim for Node {
                 .and_then(|ready| ready.last_transition_time)
                 .unwrap_or(metadata.creation_timestamp),
             cordoned: spec.unschedulable,
+            retiring,
             deleting: metadata.deletion_timestamp.is_some(),
             scale_down_disabled: disabled == Some("true"),
             name: metadata.name,

@@ -172,7 +172,7 @@ impl Slim for Pod {
     }
 
     fn plans_alike(&self, other: &Self) -> bool {
-        let Self { annotations, deletion_cost, ready, .. } = other.clone();
-        *other == Self { annotations, deletion_cost, ready, ..self.clone() }
+        let Self { annotations, deletion_cost, .. } = other.clone();
+        *other == Self { annotations, deletion_cost, ..self.clone() }
     }
 }

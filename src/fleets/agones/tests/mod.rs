@@ -1,11 +1,10 @@
 //! Fleets, their servers and their autoscalers.
 
 mod files;
+mod retiring;
 mod sessions;
 
 use crate::fleets::tests::*;
-
-pub(in crate::fleets) const ROLE: &str = "agones.dev/role";
 
 pub(in crate::fleets) fn fleet(name: &str, replicas: u32, cpu: &str) -> Value {
     let server = json!({"ports": [{"containerPort": 7654}], "template": {"spec": pod_spec(cpu)}});
