@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 
-use fleetnode_core::cloud::CloudStats;
+use fleetnode_core::cloud::{CloudStats, Group};
+use fleetnode_core::cluster::Node;
 use fleetnode_core::planner::GroupPlan;
+use fleetnode_core::retiring::Cause;
+use fleetnode_core::time::elapsed;
+use jiff::Timestamp;
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -15,6 +19,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::sync::broadcast::error::RecvError;
 
+use super::usage;
 use crate::executor::Outlook;
 use crate::service::Engine;
 
@@ -97,6 +102,8 @@ impl Metrics {
         if let Some((engine, outlook)) = engine.zip(outlook) {
             now.plan(&outlook);
             now.groups(&outlook, engine);
+            now.usage(&outlook);
+            now.retiring(&outlook);
             now.fleets(&outlook);
         }
         let mut text = String::new();
@@ -104,6 +111,15 @@ impl Metrics {
         encode(&mut text, &now.0)?;
         Ok(text)
     }
+}
+
+fn group_label(group: &Group) -> Labels {
+    vec![("group", group.name.to_string())]
+}
+
+/// The nodes of a group's live instances.
+fn nodes<'a>(outlook: &'a Outlook, group: &'a Group) -> impl Iterator<Item = &'a Node> {
+    group.instances.iter().filter(|it| it.is_live()).filter_map(|it| outlook.node(it))
 }
 
 /// The series of one scrape.
@@ -171,6 +187,40 @@ impl Scrape {
         let failing = outlook.groups.iter();
         let failing = failing.map(|it| (label(&it.name), engine.is_failing(&it.name).into()));
         self.gauges("group_changes_failing", "Whether a change to it is being retried", failing);
+    }
+
+    fn usage(&mut self, outlook: &Outlook) {
+        let filled = |group: &Group| {
+            let each =
+                nodes(outlook, group).map(|it| usage::filled(&it.shape.allocatable, &it.pods));
+            each.fold(0.0, |sum, share| sum + share)
+        };
+        let groups = Vec::from_iter(outlook.groups.iter().map(|group| (group, filled(group))));
+        let rows = groups.iter().map(|(group, filled)| (group_label(group), *filled));
+        self.gauges("group_filled_nodes", "The nodes that sessions fill", rows);
+        let rows = groups.iter().map(|(group, filled)| {
+            let ratio = if *filled > 0.0 { f64::from(group.desired) / filled } else { f64::NAN };
+            (group_label(group), ratio)
+        });
+        self.gauges("group_bill_over_use_ratio", "Desired capacity over filled nodes", rows);
+    }
+
+    fn retiring(&mut self, outlook: &Outlook) {
+        let (mut counts, mut oldest, now) = (Vec::new(), Vec::new(), Timestamp::now());
+        for group in &outlook.groups {
+            let retiring =
+                Vec::from_iter(nodes(outlook, group).filter_map(|it| it.retiring.as_ref()));
+            for cause in Cause::ALL {
+                let labels = [group_label(group), vec![("cause", cause.to_string())]].concat();
+                counts
+                    .push((labels, retiring.iter().filter(|it| it.cause == cause).count() as f64));
+            }
+            let longest = retiring.iter().map(|it| elapsed(it.since, now)).max();
+            oldest.push((group_label(group), longest.unwrap_or_default().as_secs_f64()));
+        }
+        self.gauges("group_retiring_nodes", "Nodes that are retiring", counts.into_iter());
+        let help = "How long its oldest retiring node has been retiring";
+        self.gauges("group_oldest_retiring_seconds", help, oldest.into_iter());
     }
 
     fn fleets(&mut self, outlook: &Outlook) {

@@ -7,6 +7,7 @@ mod http;
 mod listener;
 mod metrics;
 mod tls;
+mod usage;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -15,6 +15,8 @@ image:
 mode: plugin
 # One replica plans and logs with read-only RBAC. Upgrading a live installation to this releases it.
 dryRun: false
+# Why to retire nodes: [surplus], or [all]. It adds the rights to taint nodes and to move idle pods.
+retire: []
 
 groups:
   # Register the groups that have all of these tags: KEY or KEY=VALUE.
@@ -88,6 +90,8 @@ serviceAccount:
 
 rbac:
   create: true
+  # Grant the rights to retire even with `retire` empty, for groups that turn it on by their tag.
+  retiring: false
   # Other kinds with /scale that your autoscalers point at: [{apiGroup: example.com, resource: widgets}].
   extraTargets: []
   # Let fleetnode dry-run a pod of each fleet at zero, to see what webhooks inject. It grants `create` on all pods.

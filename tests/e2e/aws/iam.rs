@@ -31,7 +31,7 @@ pub(super) fn called(aws: &Aws) -> BTreeSet<String> {
 
 #[test]
 fn writes_are_limited_to_the_clusters_groups_and_doctor_may_try_each() {
-    for mode in ["plugin", "alongside", "standalone"] {
+    for mode in ["plugin", "alongside", "standalone", "retire"] {
         let (mut limited, mut tried) = (BTreeSet::new(), BTreeSet::new());
         for statement in statements(mode) {
             let actions = texts(&statement["Action"]);

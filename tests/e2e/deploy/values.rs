@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{items, text};
-use crate::rig::{CHART, chart_values, helm, render};
+use crate::rig::{CHART, chart_values, helm, objects, render};
 
 fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     objects.iter().filter(move |object| object["kind"] == kind)
@@ -33,6 +33,8 @@ async fn bad_values_are_refused_by_name() {
         (json!({"groups": {"tags": ["asg:tag=a"]}}), "/groups/tags/0"),
         (json!({"aws": {"roleArn": "fleetnode"}}), "/aws/roleArn"),
         (json!({"aws": {"region": "us-east-1a"}}), "/aws/region"),
+        (json!({"retire": ["idle"]}), "/retire/0"),
+        (json!({"extraArgs": ["--retire=surplus"]}), "extraArgs has --retire"),
         (json!({"hold": "10"}), "/hold"),
         (json!({"forecast": true}), "/forecast"),
         (json!({"maxGrowth": -1}), "/maxGrowth"),
@@ -98,6 +100,26 @@ async fn each_mode_may_write_only_what_it_needs() {
 }
 
 #[tokio::test]
+async fn the_rights_to_retire_come_only_with_retiring() {
+    let off = json!({"mode": "alongside", "fleetScalers": {"enabled": false}});
+    let with = async |more| writes(objects::with(off.clone(), more)).await;
+    let before = with(json!({})).await;
+    for on in [json!({"retire": ["surplus"]}), json!({"rbac": {"retiring": true}})] {
+        assert_eq!(
+            Vec::from_iter(&with(on).await - &before),
+            [
+                "create pods/eviction",
+                "delete gameservers",
+                "patch gameservers",
+                "patch nodes",
+                "patch pods"
+            ]
+        );
+    }
+    assert_eq!(with(json!({"retire": ["surplus"], "dryRun": true})).await, BTreeSet::new());
+}
+
+#[tokio::test]
 async fn settings_reach_the_service_and_the_uninstall() {
     let role = "arn:aws:iam::123456789012:role/fleetnode";
     let objects = render(
@@ -108,6 +130,7 @@ async fn settings_reach_the_service_and_the_uninstall() {
             "aws": {"roleArn": role},
             "forecast": false,
             "maxGrowth": 0,
+            "retire": ["surplus"],
             "maxNodesTotal": 1_000_000,
             "ipv6": true,
             "tls": {"source": "secret", "secretName": "mine"},
@@ -129,6 +152,7 @@ async fn settings_reach_the_service_and_the_uninstall() {
             ("FLEETNODE_NODES", "0:5:x 1:2:$$(y)"),
             ("FLEETNODE_FORECAST", "off"),
             ("FLEETNODE_MAX_GROWTH", "0"),
+            ("FLEETNODE_RETIRE", "surplus"),
             ("FLEETNODE_MAX_NODES_TOTAL", "1000000"),
         ] {
             let want = json!({"name": name, "value": value});

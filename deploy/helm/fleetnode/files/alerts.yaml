@@ -95,6 +95,14 @@ groups:
         annotations:
           summary: No node is bought for some of a fleet's replicas.
           description: "{{ $labels.fleet }} has {{ $value }} unplaced replicas. `fleetnode plan` says why."
+      - alert: FleetnodeNodeRetiringTooLong
+        # Set it above your longest session.
+        expr: max by (namespace, group) (fleetnode_group_oldest_retiring_seconds{job="fleetnode"}) > 12 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A retiring node does not become empty.
+          description: "A node of {{ $labels.group }} has been retiring for {{ $value | humanizeDuration }}. Look for a stuck session or a disruption budget."
       - alert: FleetnodePlanWarnings
         expr: max by (namespace) (fleetnode_plan_warnings{job="fleetnode"}) > 0
         for: 1h

@@ -75,6 +75,9 @@ resources:
 {{- if .Values.dryRun -}}
   {{- $_ := set $env "FLEETNODE_DRY_RUN" "true" -}}
 {{- end -}}
+{{- with .Values.retire -}}
+  {{- $_ := set $env "FLEETNODE_RETIRE" (join "," .) -}}
+{{- end -}}
 {{- if not .Values.fleetScalers.enabled -}}
   {{- $_ := set $env "FLEETNODE_FLEET_SCALERS" "false" -}}
 {{- end -}}

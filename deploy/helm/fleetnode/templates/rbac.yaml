@@ -59,6 +59,13 @@ rules:
   # A node is tainted before it is removed.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
+  {{- /* Once retiring is turned off, its taints and marks must still be lifted. */}}
+  {{- if and $writes (or .Values.retire .Values.rbac.retiring $live.FLEETNODE_RETIRE) }}
+  # Retiring closes a node, marks its sessions, and moves its idle pods.
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch, delete]}
+  {{- end }}
   {{- if and $writes .Values.fleetScalers.enabled }}
   # The FleetScaler controller.
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}

@@ -1,6 +1,6 @@
 {{- /*
 The Job runs as the service's account, since the IAM role is tied to that name. The rights to stop
-the Deployment and to lift taints exist only while the Job does.
+the Deployment and to lift taints and marks exist only while the Job does.
 */}}
 {{- $when := include "fleetnode.releaseHook" . }}
 {{- if $when }}
@@ -30,7 +30,8 @@ metadata:
   name: {{ include "fleetnode.clusterName" . }}.release
   {{- include "fleetnode.hook" (list $when 0) | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
