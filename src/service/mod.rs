@@ -2,9 +2,9 @@
 
 mod dispatch;
 mod freeze;
+mod main_loop;
 mod planning;
 mod saved;
-mod service;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,9 @@ use fleetnode_core::gate::Gate;
 use fleetnode_core::planner::Plan;
 use tokio::sync::{broadcast, watch};
 
+pub(crate) use main_loop::Service;
 pub(crate) use planning::Planning;
 pub(crate) use saved::plan_once;
-pub(crate) use service::Service;
 
 use crate::executor::{Action, Executor, Outlook, Refusal, Request};
 

@@ -33,6 +33,9 @@ const WRITES: [Need; 2] = [
 const TERMINATE: Need =
     ("autoscaling:TerminateInstanceInAutoScalingGroup", Fail, "no instance can be removed");
 
+/// The other modes' own policies allow it.
+const RETIRE: Need = (TERMINATE.0, Fail, "no retiring node can be removed");
+
 /// Here cluster-autoscaler does the terminating.
 const ALONGSIDE: [Need; 3] = [
     ("autoscaling:UpdateAutoScalingGroup", Fail, "no floor can be written as MinSize"),
@@ -43,7 +46,10 @@ const ALONGSIDE: [Need; 3] = [
 pub(super) async fn check(account: &Account, setup: Setup) -> Vec<Finding> {
     let needs = match (setup.dry_run, setup.mode) {
         (true, _) => READS.to_vec(),
-        (false, Mode::Alongside) => [&READS[..], &WRITES, &ALONGSIDE].concat(),
+        (false, Mode::Alongside) => {
+            let retire = Vec::from_iter((!setup.retire.is_empty()).then_some(RETIRE));
+            [&READS[..], &WRITES, &ALONGSIDE, &retire].concat()
+        }
         (false, _) => [&READS[..], &WRITES, &[TERMINATE]].concat(),
     };
     let mode = setup.mode.to_possible_value();
@@ -58,6 +64,7 @@ pub(super) async fn check(account: &Account, setup: Setup) -> Vec<Finding> {
 
 async fn try_action(account: &Account, need: &Need, policy: &str) -> Option<Finding> {
     let (action, status, loss) = need;
+    let policy = if *need == RETIRE { "deploy/iam/retire.json" } else { policy };
     Some(match account.permits(action).await.err()? {
         CloudError::Denied(_) if READS.contains(need) => {
             status.of("iam", format!("{action} is denied, so {loss}; allow it as {policy} does"))
