@@ -15,5 +15,9 @@ mod sim;
 mod supervisor;
 
 fn main() -> std::process::ExitCode {
+    #[cfg(feature = "wasm")]
+    if let Some(code) = scaler::serve_if_wasm_process() {
+        return code;
+    }
     cli::main()
 }

@@ -33,3 +33,5 @@ pub(crate) use admission::admission;
 pub(crate) use controller::run;
 pub(crate) use release::release;
 pub(crate) use remote::refuse_policies;
+#[cfg(feature = "wasm")]
+pub(crate) use remote::serve_if_wasm_process;

@@ -3,6 +3,7 @@
 mod endpoint;
 mod review;
 mod tls;
+#[cfg(feature = "wasm")]
 mod wasm;
 
 use std::collections::HashMap;
@@ -14,7 +15,8 @@ pub(crate) use endpoint::refuse_policies;
 use fleetnode_core::policy::Remote;
 use kube::api::ObjectMeta;
 use serde_json::Value;
-use wasm::Module;
+#[cfg(feature = "wasm")]
+pub(crate) use wasm::serve_if_wasm_process;
 
 use super::record::Identity;
 
@@ -30,7 +32,8 @@ enum Failure {
 
 enum Source {
     Webhook(Caller),
-    Wasm(Box<Module>),
+    #[cfg(feature = "wasm")]
+    Wasm(Box<wasm::Module>),
 }
 
 /// The webhook clients and modules of one generation by entry, each with what was last logged of it.
@@ -51,7 +54,12 @@ impl Remotes {
             Entry::Vacant(slot) => {
                 let source = match remote {
                     Remote::Webhook(endpoint) => Source::Webhook(Caller::new(endpoint)?),
-                    Remote::Wasm(policy) => Source::Wasm(Box::new(Module::new(policy)?)),
+                    #[cfg(feature = "wasm")]
+                    Remote::Wasm(policy) => Source::Wasm(Box::new(wasm::Module::new(policy)?)),
+                    #[cfg(not(feature = "wasm"))]
+                    Remote::Wasm(_) => {
+                        return Err("this build of fleetnode lacks the `wasm` feature".to_owned());
+                    }
                 };
                 slot.insert((source, String::new()))
             }
@@ -59,6 +67,7 @@ impl Remotes {
         let question = review::question(target, status);
         let reply = match source {
             Source::Webhook(caller) => caller.fetch(Some(&question), review::REPLY_LIMIT).await,
+            #[cfg(feature = "wasm")]
             Source::Wasm(module) => module.call(question.to_string()).await,
         };
         match reply

@@ -230,7 +230,11 @@ async fn a_module(stage: &Stage, stub: &Stub) {
     assert_eq!(stage.get("Deployment", "wasm").await["spec"]["replicas"], 5);
 
     // The limits hold before the export is reached, too.
+    // Few instructions, which take hours.
+    let filling = "(memory 1000) (start $start) (func $start (loop $ever
+        (memory.fill (i32.const 0) (i32.const 1) (i32.const 65000000)) (br $ever)))";
     for (name, body, words) in [
+        ("/filling", filling, "ran too long"),
         ("/huge", "(memory 2000)", "needs more than 64 MiB"),
         ("/endless", "(func $start (loop $ever (br $ever))) (start $start)", "ran too long"),
     ] {
