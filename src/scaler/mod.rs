@@ -16,6 +16,7 @@ mod costs;
 mod crd;
 mod floor;
 mod hpa;
+mod marks;
 mod overflow;
 mod owned;
 mod policy;

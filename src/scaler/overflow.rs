@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::client::resource;
 use super::floor::{Removal, ordinal};
+use super::marks;
 use super::problem::{Problem, Reason};
 use super::record::Record;
 use super::workload::Workload;
@@ -115,12 +116,11 @@ impl<'a> Workload<'a> {
         if names.is_empty() {
             return Ok(());
         }
-        // A null would delete all labels.
-        let merged = |marks: &Option<TextMap>| marks.clone().unwrap_or_default();
-        let marks = json!({"labels": merged(&overflow.labels), "annotations": merged(&overflow.annotations)});
-        let patch = json!({"metadata": marks});
         for name in &names {
-            found(api.patch(name, &patch).await)?;
+            // The watch does not keep the values that the marks replace.
+            let Some(replica) = found(api.get(name).await)? else { continue };
+            let marked = marks::put_on(&replica.metadata, overflow);
+            found(api.patch(name, &json!({"metadata": marked})).await)?;
         }
         let (count, allocated, names) = (names.len(), self.allocated, names.join(", "));
         let or =

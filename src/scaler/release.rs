@@ -2,13 +2,14 @@
 
 use fleetnode_core::gate::Permit;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta};
 use serde_json::json;
 
 use super::check;
-use super::client::{Api, Client};
+use super::client::{Api, Client, resource};
 use super::costs::{cost_change, has_own_cost_noted};
 use super::hpa::set_target;
+use super::marks;
 use super::overflow::game_servers;
 use super::owned::{Content, OWNER_LABEL, budgets, hpas};
 use super::problem::Problem;
@@ -37,11 +38,15 @@ pub(crate) async fn release(
         let result = release_one(&client, &mut record).await;
         results.push((format!("FleetScaler {}", record.id), result.map_err(|it| it.message)));
     }
-    match leftover_costs(&client).await {
-        Ok(0) => {}
-        result => {
-            let done = |count| format!("removed the deletion costs of {count}");
-            results.push(("Other pods".to_owned(), result.map(done).map_err(|it| it.message)));
+    for (name, kind) in
+        [("Other pods", resource("v1", "Pod")), ("Other game servers", game_servers())]
+    {
+        match leftovers(&client, &kind).await {
+            Ok(0) => {}
+            result => {
+                let done = |count| format!("took costs and marks off {count}");
+                results.push((name.to_owned(), result.map(done).map_err(|it| it.message)));
+            }
         }
     }
     results
@@ -115,7 +120,7 @@ async fn clean_replicas(
     let replicas = found(api.list(&selector, |it: DynamicObject| Some(it.metadata)).await)?;
     let mut count = 0;
     for replica in replicas.unwrap_or_default() {
-        let marks = spec.allocation_overflow.as_ref().filter(|marks| marks.is_in(&replica));
+        let marks = spec.allocation_overflow.as_ref();
         let cost = spec.allocated_selector.is_some() && !is_fleet(target);
         count += usize::from(clean(&api, &replica, cost, marks).await?);
     }
@@ -128,25 +133,24 @@ async fn clean(
     cost: bool,
     marks: Option<&Overflow>,
 ) -> Result<bool, ApiError> {
-    let mut meta = json!({});
+    let mut meta = marks::take_off(replica, marks);
     if let Some(annotations) = cost_change(replica, None).filter(|_| cost) {
-        meta["annotations"] = annotations;
-    }
-    for (map, marks) in
-        marks.iter().flat_map(|it| [("labels", &it.labels), ("annotations", &it.annotations)])
-    {
-        marks.iter().flatten().for_each(|(key, _)| meta[map][key] = json!(null));
+        let changes = annotations.as_object().into_iter().flatten();
+        changes.for_each(|(key, value)| meta["annotations"][key] = value.clone());
     }
     let (name, needed) = (replica.name.as_deref().unwrap_or_default(), meta != json!({}));
     Ok(needed && found(api.patch(name, &json!({"metadata": meta})).await)?.is_some())
 }
 
-/// Cleans the pods of FleetScalers that were deleted, or now have another target.
-async fn leftover_costs(client: &Client) -> Result<usize, ApiError> {
-    let noted = |pod: DynamicObject| Some(pod.metadata).filter(has_own_cost_noted);
-    let pods = client.pods("").list("", noted).await?;
-    for pod in &pods {
-        clean(&client.pods(&Identity::of(pod).namespace), pod, true, None).await?;
+/// Cleans the replicas of FleetScalers that were deleted, or now have another target.
+async fn leftovers(client: &Client, kind: &ApiResource) -> Result<usize, ApiError> {
+    let noted = |it: DynamicObject| {
+        Some(it.metadata).filter(|meta| has_own_cost_noted(meta) || marks::are_noted(meta))
+    };
+    let replicas = found(client.api(kind, "").list("", noted).await)?.unwrap_or_default();
+    for replica in &replicas {
+        let api = client.api(kind, &Identity::of(replica).namespace);
+        clean(&api, replica, has_own_cost_noted(replica), None).await?;
     }
-    Ok(pods.len())
+    Ok(replicas.len())
 }

@@ -290,7 +290,9 @@ async fn release_takes_off_all_that_the_controller_put_on() {
     let own =
         json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "7"}}});
     stage.apply(&with(busy_pod("web", "web-0", "node"), own)).await;
-    for (app, pod) in [("web", "web-1"), ("web", "web-2"), ("old", "old-0")] {
+    for (app, pod) in
+        [("web", "web-1"), ("web", "web-2"), ("old", "old-0"), ("old", "old-1"), ("old", "old-2")]
+    {
         stage.apply(&busy_pod(app, pod, "node")).await;
     }
     let pods = async || {
@@ -305,6 +307,9 @@ async fn release_takes_off_all_that_the_controller_put_on() {
             .apply(&scaler(app, json!({"hpa": {"maxReplicas": 2}, "allocationOverflow": marks})))
             .await;
         stage.reaches("Pod", &format!("{app}-0"), COST, "2147483647").await;
+    }
+    for app in ["web", "old"] {
+        stage.tells("AllocationOverflow", &format!("in excess of 2: {app}-")).await;
     }
     stage.tells("AllocationOverflow", "Marked 1 of 3").await;
     stage.reaches(HPA, "fleetnode-web", "/spec/minReplicas", 3).await;
