@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use fleetnode_core::cloud::CloudProvider;
-use fleetnode_core::cluster::REMOVAL_TAINT;
 use fleetnode_core::gate::{Gate, Permit};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -87,8 +86,8 @@ async fn release(
     let groups = groups.and_then(|groups| report(&groups));
     let taints = lift_taints(&permit, client, &nodes).await.map_err(failed).and_then(|lifted| {
         let say =
-            |node| output::print(&format!("lifted the taint {REMOVAL_TAINT} from node {node}"));
-        lifted.iter().try_for_each(say)
+            |(taint, node)| output::print(&format!("lifted the taint {taint} from node {node}"));
+        lifted.into_iter().try_for_each(say)
     });
     let scalers = if args.fleet_scalers { release_scalers(client, &permit).await } else { Ok(()) };
     groups.and(taints).and(scalers)

@@ -14,6 +14,8 @@ pub(crate) struct Action {
     pub(crate) message: String,
     /// The fleets that did most to cause it, if any did.
     pub(crate) fleets: Vec<Arc<FleetRef>>,
+    /// The name of the node that it concerns, if it concerns one.
+    pub(crate) node: Option<Arc<str>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +27,14 @@ pub(crate) enum ActionKind {
     Removed,
     /// A node was chosen for removal and then kept.
     Kept,
+    /// A node began to retire.
+    Closed,
+    /// A retiring node takes pods again.
+    Opened,
+    /// Idle replicas were moved off a retiring node.
+    Moved,
+    /// A retiring node's last pods were evicted.
+    Evicted,
     MinSizeSet,
     Protected,
     Unprotected,
@@ -41,6 +51,10 @@ impl ActionKind {
             Self::Cancelled => "CapacityCancelled",
             Self::Removed => "NodeRemoved",
             Self::Kept => "NodeKept",
+            Self::Closed => "NodeRetiring",
+            Self::Opened => "NodeReopened",
+            Self::Moved => "ReplicasMoved",
+            Self::Evicted => "PodsEvicted",
             Self::MinSizeSet => "MinSizeSet",
             Self::Protected => "NodesProtected",
             Self::Unprotected => "NodesUnprotected",

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::CloudProvider;
+use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
+use fleetnode_core::retiring::{Cause, Retiring};
 
 use crate::kubernetes::api::ApiError;
 
@@ -26,6 +28,38 @@ pub(crate) trait NodeAccess: Send + Sync {
 
     /// Sets or lifts the taint that keeps pods off a node that is about to go.
     async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError>;
+
+    /// Why the node is closed, if it is.
+    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError>;
+
+    /// Closes the node, or lifts its marks and opens it. Says whether the node had to be changed.
+    async fn set_retiring(
+        &self,
+        permit: &Permit,
+        node: &str,
+        retiring: Option<Retiring>,
+    ) -> Result<bool, ApiError>;
+
+    /// Marks the node's sessions, and counts those that lacked the mark.
+    async fn mark_sessions(
+        &self,
+        permit: &Permit,
+        node: &str,
+        cause: Cause,
+    ) -> Result<u32, ApiError>;
+
+    /// Removes a fleet's idle replicas from the node until `keep` are left, and counts them. Each
+    /// write loses to an allocation.
+    async fn move_idle(
+        &self,
+        permit: &Permit,
+        node: &str,
+        fleet: &FleetRef,
+        keep: u32,
+    ) -> Result<u32, ApiError>;
+
+    /// Evicts the pods of a node that has only idle ones, within their budgets, and counts them.
+    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError>;
 }
 
 /// Where the executor's records are kept.

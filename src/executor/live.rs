@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleetnode_core::cluster::REMOVAL_TAINT;
+use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
+use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
 use kube::api::{Api, ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::backends::{NodeAccess, RecordStore};
-use crate::fleets::Watches;
+use crate::fleets::{Watches, lift_retiring};
 use crate::kubernetes::api::{ApiError, ErrorKind, call, write};
 use crate::kubernetes::store::Store;
 
@@ -76,6 +78,44 @@ impl NodeAccess for LiveNodes {
             None => Ok(()),
         }
     }
+
+    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+        let taints = self.node(node).await?.and_then(|node| node.spec?.taints).unwrap_or_default();
+        let taint = taints.into_iter().find(|taint| taint.key == RETIRING_TAINT);
+        Ok(taint.and_then(|taint| taint.value?.parse().ok()))
+    }
+
+    async fn set_retiring(
+        &self,
+        permit: &Permit,
+        node: &str,
+        retiring: Option<Retiring>,
+    ) -> Result<bool, ApiError> {
+        self.watches.set_retiring(permit, node, retiring).await
+    }
+
+    async fn mark_sessions(
+        &self,
+        permit: &Permit,
+        node: &str,
+        cause: Cause,
+    ) -> Result<u32, ApiError> {
+        self.watches.mark_sessions(permit, node, cause).await
+    }
+
+    async fn move_idle(
+        &self,
+        permit: &Permit,
+        node: &str,
+        fleet: &FleetRef,
+        keep: u32,
+    ) -> Result<u32, ApiError> {
+        self.watches.move_idle(permit, node, fleet, keep).await
+    }
+
+    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
+        self.watches.evict_idle(permit, node).await
+    }
 }
 
 /// Whether the node had to be changed.
@@ -106,12 +146,13 @@ async fn set_taint(
     Ok(true)
 }
 
-/// Lifts the taint from the nodes with these provider IDs, and names those that had it.
+/// Lifts fleetnode's taints and marks from the nodes with these provider IDs. Gives the key of each
+/// taint that it lifted, with its node.
 pub(crate) async fn lift_taints(
     permit: &Permit,
     client: &kube::Client,
     provider_ids: &BTreeSet<Arc<str>>,
-) -> Result<Vec<String>, ApiError> {
+) -> Result<Vec<(&'static str, String)>, ApiError> {
     let (nodes, mut params) = (Api::<Node>::all(client.clone()), ListParams::default().limit(100));
     let mut lifted = Vec::new();
     loop {
@@ -119,8 +160,13 @@ pub(crate) async fn lift_taints(
         for node in page.items {
             let id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             let (name, ours) = (node.name_any(), id.is_some_and(|id| provider_ids.contains(id)));
+            let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+            let retiring = taints.any(|taint| taint.key == RETIRING_TAINT);
             if ours && set_taint(permit, client, node, false).await? {
-                lifted.push(name);
+                lifted.push((REMOVAL_TAINT, name.clone()));
+            }
+            if ours && retiring && lift_retiring(permit, client, &name).await? {
+                lifted.push((RETIRING_TAINT, name));
             }
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());

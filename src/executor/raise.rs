@@ -35,8 +35,9 @@ impl GroupWriter<'_> {
         }
         // Someone else may have raised it since the last refresh.
         let mut group = self.read().await?;
-        if self.target(outlook, plan, &group) > group.desired {
-            group = self.guard_against_late_writes(group, outlook).await?;
+        let size = self.target(outlook, plan, &group);
+        if size > group.desired {
+            group = self.guard_against_late_writes(group, size, outlook).await?;
         }
         let size = self.target(outlook, plan, &group);
         if size <= group.desired {
@@ -64,15 +65,17 @@ impl GroupWriter<'_> {
         target.max(kept).min(group.max())
     }
 
-    /// A write with no reply may land after a raise, and would then lower the group.
+    /// A write with no reply may land after a raise to `size`, and would then lower the group.
     async fn guard_against_late_writes(
         &mut self,
         group: Arc<Group>,
+        size: u32,
         outlook: &Outlook,
     ) -> Result<Arc<Group>, Refusal> {
-        // One for more than the group has can end no instance that is there now.
-        let live = group.live().count() as u32;
-        if self.record().unanswered_desired.keys().all(|size| *size > live) {
+        // The cloud need not choose the new instances, so only the very same size is harmless.
+        let (live, sent) = (group.live().count() as u32, self.record().unanswered_desired);
+        let size = sent.keys().copied().fold(size, u32::max);
+        if sent.keys().all(|sent| *sent == size && *sent > live) {
             return Ok(group);
         }
         self.protect_all(group, outlook, NO_REPLY).await
@@ -114,8 +117,23 @@ impl GroupWriter<'_> {
     }
 
     pub(super) async fn increase(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
+        let asked = format!("cluster-autoscaler asked for {delta} more");
+        let opened = self.open_in_place_of(delta, outlook).await;
+        let delta = delta - opened;
+        if opened > 0 {
+            self.state.asked_at = Some(self.now());
+            if delta == 0 {
+                let message = format!(
+                    "bought no node for {}: {asked}, and retiring ones were opened",
+                    self.name
+                );
+                self.report(ActionKind::Absorbed, message, None);
+                return Ok(());
+            }
+        }
         let group = self.read().await?;
-        let group = self.guard_against_late_writes(group, outlook).await?;
+        let most = group.desired.saturating_add(delta);
+        let group = self.guard_against_late_writes(group, most, outlook).await?;
         let (name, desired) = (self.name, group.desired);
         let short = self.still_needed(outlook, &group);
         let add = short.map_or(delta, |short| short.min(delta));
@@ -130,7 +148,6 @@ impl GroupWriter<'_> {
             return Err(Refusal::Unsafe(message));
         }
         self.state.asked_at = Some(self.now());
-        let asked = format!("cluster-autoscaler asked for {delta} more");
         if add == 0 {
             let message = format!(
                 "left {name} at {desired} nodes: {asked}, and its pods fit on those on their way"

@@ -9,6 +9,7 @@ use fleetnode_core::gate::GateClosed;
 use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 
+use super::shrink::TAINT_TIME;
 use super::writer::GroupWriter;
 use super::{ActionKind, Executor, Mode, Outlook, Refusal};
 
@@ -18,12 +19,16 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
+    Open,
     Raise,
     /// Reading the records, which all later steps need.
     Records,
     Protect,
     MinSize,
     Cancel,
+    Close,
+    Sweep,
+    Finish,
     Shrink,
     Release,
 }
@@ -54,16 +59,22 @@ impl Executor {
         writer.waited(Some(leading_since), outlook.settings.hold);
         writer.may_lower = self.may_lower(outlook, leading_since);
         writer.expire_record();
-        // Raising comes first, so that no other call delays it. MinSize must fall before
-        // capacity below it can be cancelled.
+        let now = writer.now();
+        writer.state.retire.expire(now);
+        // Room comes first, so that no other call delays it. MinSize must fall before capacity
+        // below it can be cancelled or retired.
         let steps: &[Step] = match outlook.group(name) {
             _ if outlook.group_plan(name).is_some_and(|plan| !plan.ownership.is_ours()) => &[],
             Some(group) if group.refused.is_none() => &[
+                Step::Open,
                 Step::Raise,
                 Step::Records,
                 Step::Protect,
                 Step::MinSize,
                 Step::Cancel,
+                Step::Close,
+                Step::Sweep,
+                Step::Finish,
                 Step::Shrink,
             ],
             _ => &[Step::Records, Step::Release],
@@ -84,18 +95,6 @@ impl Executor {
         drop(state);
         self.records.flush(&permit).await;
         wake.map(|wake| elapsed((self.clock)(), wake))
-    }
-
-    /// Says, once for each size, what a run that is not dry would do.
-    async fn log_dry_run(&self, name: &GroupName, outlook: &Outlook) {
-        let plan = outlook.group_plan(name).filter(|plan| plan.target > plan.desired);
-        let state = self.groups.lock().entry(name.clone()).or_default().clone();
-        let said = replace(&mut state.lock().await.dry_run_size, plan.map(|plan| plan.target));
-        if let Some(plan) = plan.filter(|plan| said != Some(plan.target)) {
-            let (group, why) = (name.as_str(), crate::output::plain(&plan.reasons.to_string()));
-            let (from, to) = (plan.desired, plan.target);
-            tracing::info!(group, "dry run: would raise {group} from {from} to {to} nodes: {why}");
-        }
     }
 }
 
@@ -126,11 +125,15 @@ impl GroupWriter<'_> {
         match (step, outlook.group_plan(self.name), self.executor.mode) {
             (Step::Records, ..) => self.executor.records.load(&self.permit).await,
             (Step::Release, ..) => self.release_unregistered(outlook).await,
+            (Step::Open, Some(plan), _) => self.open_planned(plan).await,
             (Step::Raise, Some(plan), _) => self.raise(outlook, plan).await,
             (Step::MinSize, Some(plan), Mode::Alongside) => self.write_floor(plan).await,
             (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => self.remove_floor().await,
             (Step::Protect, ..) => self.update_protection(outlook).await,
             (Step::Cancel, Some(plan), _) => self.cancel_failed(outlook, plan).await,
+            (Step::Close, Some(plan), _) => self.close_surplus(plan).await,
+            (Step::Sweep, Some(plan), _) => self.sweep(outlook, plan).await,
+            (Step::Finish, Some(plan), _) => self.finish(outlook, plan).await,
             (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(outlook, plan).await,
             (Step::Shrink, ..) => self.lift_taints(&*self.cached()?, outlook, &[]).await,
             _ => Ok(()),
@@ -140,6 +143,10 @@ impl GroupWriter<'_> {
     fn back_off(&mut self, step: Step, refusal: &Refusal, outlook: &Outlook) {
         let now = self.now();
         let doing = match step {
+            Step::Open => "open a retiring node",
+            Step::Close => "close a surplus node",
+            Step::Sweep => "mark or move the pods of a retiring node",
+            Step::Finish => "remove a retired node",
             Step::Raise => "raise desired capacity",
             Step::Records => "read what fleetnode left",
             Step::MinSize => "set MinSize",
@@ -159,7 +166,10 @@ impl GroupWriter<'_> {
                 .with_jitter_seed(fastrand::u64(..));
             Retry { delays: delays.build(), due: now, failures: 0, cause: String::new() }
         });
-        let due = after(now, retry.delays.next().unwrap_or(SLOWEST_RETRY));
+        // A pass that came before any node's next turn would count as a success.
+        let paced = matches!(step, Step::Close | Step::Sweep | Step::Finish);
+        let least = if paced { TAINT_TIME } else { Duration::ZERO };
+        let due = after(now, retry.delays.next().unwrap_or(SLOWEST_RETRY).max(least));
         (retry.due, retry.failures) = (due, retry.failures.saturating_add(1));
         if replace(&mut retry.cause, cause.clone()) != cause {
             let fleets = outlook.group_plan(self.name).filter(|_| step == Step::Raise);

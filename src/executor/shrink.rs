@@ -12,7 +12,7 @@ use super::writer::GroupWriter;
 use super::{ActionKind, Outlook, Refusal, lowest_size};
 
 /// The scheduler works from a cache, and may bind a pod to a node a moment after its taint.
-const TAINT_TIME: Duration = Duration::from_secs(5);
+pub(super) const TAINT_TIME: Duration = Duration::from_secs(5);
 
 /// A pass ends after this many removals, so that a rise in demand need not wait for the rest.
 const BATCH: usize = 10;
@@ -63,9 +63,10 @@ impl GroupWriter<'_> {
             return Ok(());
         }
         self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
-        let mut any = false;
+        let mut any = self.state.retire.is_closing();
         for instance in &group.instances {
             let Some(node) = outlook.node(instance) else { continue };
+            any |= node.retiring.is_some();
             let tainted = self.state.tainted.contains_key(&instance.id)
                 || node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
             if tainted && instance.state != InstanceState::Terminating {
@@ -92,16 +93,18 @@ impl GroupWriter<'_> {
         if !group.instance(&instance.id).is_some_and(Instance::is_live) {
             return Ok(());
         }
-        // The operator may have protected it since the plan was made.
-        let protected = group.instance(&instance.id).is_some_and(|it| it.protected)
-            && !group.protects_new_instances
-            && !self.record().protected.contains(&instance.id);
+        let protected =
+            group.instance(&instance.id).is_some_and(|it| self.operator_protects(&group, it));
         if group.desired <= plan.floor || protected {
             return self.untaint(&instance.id, node).await;
         }
         self.check_removal(&group, &[instance], 1).await?;
         if let Some(cause) = self.executor.nodes.occupied(&node.name).await? {
-            self.report(ActionKind::Kept, format!("kept node {}: {cause}", node.name), None);
+            self.report_on(
+                &node.name,
+                ActionKind::Kept,
+                format!("kept node {}: {cause}", node.name),
+            );
             return self.untaint(&instance.id, node).await;
         }
         let why = format!("node {} is empty, and the floor is {}", node.name, plan.floor);

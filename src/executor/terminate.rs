@@ -47,6 +47,13 @@ impl GroupWriter<'_> {
         Ok(())
     }
 
+    /// Whether the operator has protected it, perhaps since the plan was made.
+    pub(super) fn operator_protects(&self, group: &Group, instance: &Instance) -> bool {
+        instance.protected
+            && !group.protects_new_instances
+            && !self.record().protected.contains(&instance.id)
+    }
+
     /// Refuses unless the API server says that no node of the instance is busy.
     pub(super) async fn check_not_busy(
         &self,
@@ -74,7 +81,7 @@ impl GroupWriter<'_> {
             if let Some(cause) = self.executor.nodes.busy(name).await? {
                 let message =
                     format!("kept node {name} ({}): it is busy with {cause}", instance.id);
-                self.report(ActionKind::Kept, message.clone(), None);
+                self.report_on(name, ActionKind::Kept, message.clone());
                 return Err(Refusal::Unsafe(message));
             }
         }
@@ -127,7 +134,8 @@ impl GroupWriter<'_> {
             seen = self.read().await.ok();
         }
         let mut failures = BTreeMap::new();
-        for (Instance { id, .. }, result) in instances.iter().zip(results) {
+        for (instance, result) in instances.iter().zip(results) {
+            let id = &instance.id;
             let gone =
                 seen.as_ref().is_some_and(|it| !it.instance(id).is_some_and(Instance::is_live));
             match result {
@@ -142,7 +150,10 @@ impl GroupWriter<'_> {
                 }
                 _ => {
                     let message = format!("terminated {id} of {}: {why}", self.name);
-                    self.report(ActionKind::Removed, message, None);
+                    match outlook.node(instance) {
+                        Some(node) => self.report_on(&node.name, ActionKind::Removed, message),
+                        None => self.report(ActionKind::Removed, message, None),
+                    }
                 }
             }
         }

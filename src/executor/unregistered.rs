@@ -43,6 +43,7 @@ impl GroupWriter<'_> {
         if self.cloud().group(self.name).is_some_and(|group| group.refused.is_none()) {
             return Ok(());
         }
+        self.open_all(&group, outlook).await?;
         self.restore_min_size(&group).await?;
         self.lift_taints(&group, outlook, &[]).await?;
         self.forget_departed(&group);

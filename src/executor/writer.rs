@@ -1,6 +1,6 @@
 //! The one writer of one group: its reads, its timers, and its writes of desired capacity.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::reconcile::{Retry, Step};
 use super::records::{Record, STALE_READS};
+use super::retire::RetireState;
 use super::{Action, ActionKind, Executor, Latest, Outlook, Refusal};
 
 /// Deletes come many at once. One read serves those that follow it within this time.
@@ -44,8 +45,9 @@ pub(super) struct GroupState {
     pub(super) released_at: Option<Timestamp>,
     /// When each node that is about to be removed was tainted.
     pub(super) tainted: BTreeMap<InstanceId, Timestamp>,
-    /// The size that a dry run last said it would set.
-    pub(super) dry_run_size: Option<u32>,
+    pub(super) retire: RetireState,
+    /// What a dry run last said it would do.
+    pub(super) dry_run_steps: BTreeSet<String>,
     pub(super) retries: BTreeMap<Step, Retry>,
 }
 
@@ -88,10 +90,10 @@ impl<'a> GroupWriter<'a> {
     }
 
     /// Sends one write, if the caller still waits and the term still lasts.
-    pub(super) async fn send<E: Into<Refusal>>(
+    pub(super) async fn send<T, E: Into<Refusal>>(
         &self,
-        write: impl Future<Output = Result<(), E>>,
-    ) -> Result<(), Refusal> {
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Refusal> {
         self.in_time()?;
         self.permit.send(write).await?.map_err(Into::into)
     }
@@ -227,6 +229,21 @@ impl<'a> GroupWriter<'a> {
 
     /// Says what was done and why. `cause` is the plan whose fleets led to it.
     pub(super) fn report(&self, kind: ActionKind, message: String, cause: Option<&GroupPlan>) {
+        self.publish(kind, message, cause, None);
+    }
+
+    /// Says what was done to one node, and why.
+    pub(super) fn report_on(&self, node: &Arc<str>, kind: ActionKind, message: String) {
+        self.publish(kind, message, None, Some(node.clone()));
+    }
+
+    fn publish(
+        &self,
+        kind: ActionKind,
+        message: String,
+        cause: Option<&GroupPlan>,
+        node: Option<Arc<str>>,
+    ) {
         let (group, action) = (self.name.as_str(), kind.reason());
         let line = crate::output::plain(&message);
         if kind.is_warning() {
@@ -240,7 +257,12 @@ impl<'a> GroupWriter<'a> {
         causes.sort_by_key(|share| std::cmp::Reverse((share.coming, share.replicas)));
         let fleets = causes.iter().take(MOST_CAUSES).map(|share| share.fleet.clone()).collect();
         // Nobody need be listening.
-        let _ =
-            self.executor.actions.send(Action { kind, group: self.name.clone(), message, fleets });
+        let _ = self.executor.actions.send(Action {
+            kind,
+            group: self.name.clone(),
+            message,
+            fleets,
+            node,
+        });
     }
 }

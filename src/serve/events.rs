@@ -1,4 +1,4 @@
-//! Kubernetes Events for what the executor does, on the fleets that caused it.
+//! Kubernetes Events for what the executor does, on the fleets that caused it and on the Node.
 
 use std::collections::HashMap;
 
@@ -75,6 +75,7 @@ impl Events {
         if objects.is_empty() {
             objects.push(self.home.clone());
         }
+        objects.extend(action.node.as_deref().map(node_reference));
         let Ok(permit) = self.gate.permit() else { return };
         for object in &objects {
             let doing = || "publish an Event".to_owned();
@@ -100,6 +101,17 @@ impl Events {
             )
         };
         self.recorders.entry(message.to_owned()).or_insert_with(new).clone()
+    }
+}
+
+/// Its name stands for its UID, as in the kubelet's Events, so `kubectl describe` finds them.
+fn node_reference(name: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Node".to_owned()),
+        name: Some(name.to_owned()),
+        uid: Some(name.to_owned()),
+        ..Default::default()
     }
 }
 

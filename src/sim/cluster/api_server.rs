@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, PodKind, REMOVAL_TAINT, Role};
-use fleetnode_core::demand::Demand;
+use fleetnode_core::demand::{Demand, FleetRef};
 use fleetnode_core::gate::Permit;
+use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
 
 use super::SimCluster;
 use super::nodes::{self, Replica, ReplicaState};
@@ -21,10 +22,11 @@ impl SimCluster {
             Pod { shape, fleet: Some(0), role: Role::Replica, pinned: true, ..Default::default() };
         let pod = |replica: &Replica| match replica.state {
             ReplicaState::Allocated => Pod { kind: PodKind::Session, ..server.clone() },
-            ReplicaState::Starting | ReplicaState::Ready => server.clone(),
+            ReplicaState::Ready => Pod { ready: true, ..server.clone() },
+            ReplicaState::Starting => server.clone(),
         };
         let blank = Node { shape: self.shape.clone(), ready: true, ..Default::default() };
-        let nodes = fleet.nodes.iter().map(|(_, node)| Node {
+        let nodes = fleet.nodes.iter().map(|(id, node)| Node {
             name: node.name.clone(),
             provider_id: node.name.clone(),
             shape: self.shape_of(node),
@@ -32,6 +34,9 @@ impl SimCluster {
             ready_changed: node.joined,
             busy: node.sessions() > 0,
             may_become_busy: node.sessions() < node.replicas.len(),
+            retiring: fleet.nodes.retiring(id),
+            unmarked: fleet.nodes.retiring(id).is_some()
+                && fleet.nodes.unmarked(id).next().is_some(),
             pods: node.replicas.iter().map(pod).collect(),
             ..blank.clone()
         });
@@ -44,10 +49,34 @@ impl SimCluster {
     }
 
     fn shape_of(&self, node: &nodes::Node) -> Arc<NodeShape> {
-        if node.taints.is_empty() {
+        let taints: Vec<_> =
+            node.taints.iter().filter(|it| it.key != RETIRING_TAINT).cloned().collect();
+        if taints.is_empty() {
             return self.shape.clone();
         }
-        Arc::new(NodeShape { taints: node.taints.clone(), ..NodeShape::clone(&self.shape) })
+        Arc::new(NodeShape { taints, ..NodeShape::clone(&self.shape) })
+    }
+
+    /// The node's idle replicas as they are now, but for `keep`. Ready ones are the last to go.
+    pub(super) fn idle_beyond(&self, node: &str, keep: u32) -> Vec<Replica> {
+        let fleet = self.fleet();
+        let Some(node) = fleet.nodes.named(node) else { return Vec::new() };
+        let idle = node.in_state(ReplicaState::Starting).chain(node.in_state(ReplicaState::Ready));
+        let mut idle: Vec<_> = idle.copied().collect();
+        idle.truncate(idle.len().saturating_sub(keep as usize));
+        idle
+    }
+
+    /// The node's replicas as they are now, unless one of them is a session.
+    pub(super) fn evictable(&self, node: &str) -> Vec<Replica> {
+        let busy = self.node_is(node, |node| node.sessions() > 0);
+        if busy { Vec::new() } else { self.idle_beyond(node, 0) }
+    }
+
+    /// Deletes those of the replicas that are still as they were read, and counts them.
+    pub(super) fn delete_unchanged(&self, read: &[Replica]) -> u32 {
+        let mut fleet = self.fleet();
+        read.iter().map(|replica| u32::from(fleet.delete_unchanged(*replica).is_ok())).sum()
     }
 
     fn node_is(&self, name: &str, test: impl FnOnce(&nodes::Node) -> bool) -> bool {
@@ -70,6 +99,42 @@ impl NodeAccess for SimCluster {
     async fn set_taint(&self, _: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
         self.fleet().nodes.set_taint(node, REMOVAL_TAINT, tainted.then_some(""));
         Ok(())
+    }
+
+    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+        let nodes = &self.fleet().nodes;
+        Ok(nodes.id(node).and_then(|id| nodes.retiring(id)).map(|retiring| retiring.cause))
+    }
+
+    async fn set_retiring(
+        &self,
+        _: &Permit,
+        node: &str,
+        retiring: Option<Retiring>,
+    ) -> Result<bool, ApiError> {
+        Ok(self.fleet().nodes.set_retiring(node, retiring))
+    }
+
+    async fn mark_sessions(&self, _: &Permit, node: &str, _: Cause) -> Result<u32, ApiError> {
+        let nodes = &mut self.fleet().nodes;
+        let Some(id) = nodes.id(node) else { return Ok(0) };
+        let unmarked: Vec<_> = nodes.unmarked(id).collect();
+        nodes.marked.entry(id).or_default().extend(&unmarked);
+        Ok(unmarked.len() as u32)
+    }
+
+    async fn move_idle(
+        &self,
+        _: &Permit,
+        node: &str,
+        _: &FleetRef,
+        keep: u32,
+    ) -> Result<u32, ApiError> {
+        Ok(self.delete_unchanged(&self.idle_beyond(node, keep)))
+    }
+
+    async fn evict_idle(&self, _: &Permit, node: &str) -> Result<u32, ApiError> {
+        Ok(self.delete_unchanged(&self.evictable(node)))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fleetnode_core::cloud::{GroupName, InstanceId};
 use fleetnode_core::pod::{Effect, Taint};
+use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
@@ -73,6 +74,10 @@ pub(crate) struct Nodes {
     all: BTreeMap<NodeId, Node>,
     by_name: FxHashMap<Arc<str>, NodeId>,
     joined: u64,
+    /// What the closed ones say of themselves.
+    retiring: BTreeMap<NodeId, Retiring>,
+    /// The sessions of each node that have been marked as retiring.
+    pub(super) marked: BTreeMap<NodeId, Vec<ReplicaId>>,
     /// Those that can take a pod, by their pods.
     pub(super) with_room: Ranking,
     /// Those with a Ready replica, by their pods.
@@ -119,6 +124,30 @@ impl Nodes {
         });
     }
 
+    pub(super) fn retiring(&self, id: NodeId) -> Option<Retiring> {
+        self.retiring.get(&id).copied()
+    }
+
+    /// Closes a node, or lifts its marks and opens it. Says whether the node had to be changed.
+    pub(super) fn set_retiring(&mut self, name: &str, retiring: Option<Retiring>) -> bool {
+        let Some(id) = self.id(name) else { return false };
+        self.set_taint(name, RETIRING_TAINT, retiring.map(|it| it.cause.as_str()));
+        let Some(retiring) = retiring else {
+            self.marked.remove(&id);
+            return self.retiring.remove(&id).is_some();
+        };
+        let was_open = !self.retiring.contains_key(&id);
+        self.retiring.entry(id).or_insert(retiring);
+        was_open
+    }
+
+    /// The node's sessions that lack the mark.
+    pub(super) fn unmarked(&self, id: NodeId) -> impl Iterator<Item = ReplicaId> {
+        let marked = self.marked.get(&id).map_or(&[][..], Vec::as_slice);
+        let sessions = self.get(id).into_iter().flat_map(|it| it.in_state(ReplicaState::Allocated));
+        sessions.map(|session| session.id).filter(|session| !marked.contains(session))
+    }
+
     pub(super) fn add(&mut self, node: Node) -> NodeId {
         self.joined += 1;
         let id = NodeId(self.joined);
@@ -131,6 +160,8 @@ impl Nodes {
     pub(super) fn remove(&mut self, id: NodeId) -> Option<Node> {
         let node = self.all.remove(&id)?;
         self.by_name.remove(&node.name);
+        self.retiring.remove(&id);
+        self.marked.remove(&id);
         self.rerank(id, ranks(&node, self.pods_per_node), [None; 3]);
         Some(node)
     }

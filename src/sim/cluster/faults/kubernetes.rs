@@ -1,7 +1,9 @@
 //! The API server as one process meets it: down, or with no reply to a call that it carried out.
 
 use async_trait::async_trait;
+use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
+use fleetnode_core::retiring::{Cause, Retiring};
 use tokio::time::sleep;
 
 use super::aws::LATENCY;
@@ -29,11 +31,11 @@ impl Link {
         if self.world.fault() { Err(no_reply()) } else { answer }
     }
 
-    async fn change(
+    async fn change<T>(
         &self,
         permit: &Permit,
-        write: impl Future<Output = Result<(), ApiError>>,
-    ) -> Result<(), ApiError> {
+        write: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
         let write = async {
             self.world.check_term(self.term() == Some(permit.term()));
             write.await
@@ -66,6 +68,42 @@ impl NodeAccess for Link {
             self.world.cluster.set_taint(permit, node, tainted).await
         };
         self.change(permit, write).await
+    }
+
+    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+        self.call(self.world.cluster.retiring(node)).await
+    }
+
+    async fn set_retiring(
+        &self,
+        permit: &Permit,
+        node: &str,
+        retiring: Option<Retiring>,
+    ) -> Result<bool, ApiError> {
+        self.change(permit, self.world.cluster.set_retiring(permit, node, retiring)).await
+    }
+
+    async fn mark_sessions(
+        &self,
+        permit: &Permit,
+        node: &str,
+        cause: Cause,
+    ) -> Result<u32, ApiError> {
+        self.change(permit, self.world.cluster.mark_sessions(permit, node, cause)).await
+    }
+
+    async fn move_idle(
+        &self,
+        permit: &Permit,
+        node: &str,
+        fleet: &FleetRef,
+        keep: u32,
+    ) -> Result<u32, ApiError> {
+        self.change(permit, self.world.cluster.move_idle(permit, node, fleet, keep)).await
+    }
+
+    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
+        self.change(permit, self.world.cluster.evict_idle(permit, node)).await
     }
 }
 
