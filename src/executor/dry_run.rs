@@ -22,7 +22,7 @@ impl Executor {
 }
 
 /// Each step, with the details that may change while it stays the same step.
-fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, String> {
+pub(crate) fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, String> {
     let (GroupPlan { name: group, desired, target, retire, .. }, mut steps) =
         (plan, BTreeMap::new());
     if target > desired {

@@ -36,6 +36,8 @@ use tokio::sync::broadcast;
 
 pub(crate) use action::{Action, ActionKind};
 pub(crate) use backends::{Backends, NodeAccess, RecordStore};
+#[cfg(test)]
+pub(crate) use dry_run::steps as dry_run_steps;
 pub(crate) use error::Refusal;
 pub(crate) use live::{LiveNodes, lift_taints};
 pub(crate) use outlook::Outlook;

@@ -18,6 +18,12 @@ async fn the_demo_shows_nodes_ahead_of_a_rise_and_gone_after_the_fall() {
     }
     assert_eq!(rows[0][1..], rows[rows.len() - 1][1..]);
     assert!(output.stdout.contains("raised games") && output.stdout.contains("reactive"));
+    // Some row has nodes that are retiring, and the last has those that this saved.
+    let bars = output.stdout.lines().filter(|line| numbers(line).is_some());
+    let bars: Vec<_> = bars.filter_map(|line| line.split_whitespace().last()).collect();
+    assert!(bars.iter().any(|bar| bar.contains('-')), "{}", output.stdout);
+    assert!(bars[bars.len() - 1].ends_with('.'), "{}", output.stdout);
+    assert!(output.stdout.contains("Sessions cut short: 0."), "{}", output.stdout);
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ use super::link::Link;
 use super::world::{Sabotage, up_to};
 use crate::executor::{NodeAccess, RecordStore};
 use crate::kubernetes::api::{ApiError, ErrorKind};
+use crate::sim::cluster::nodes::Replica;
 
 fn no_reply() -> ApiError {
     ApiError::new(ErrorKind::Other, "no reply".to_owned())
@@ -43,6 +44,33 @@ impl Link {
         permit.send(self.call(write)).await.map_err(|_| no_reply())?
     }
 
+    /// Deletes replicas that were read a moment ago, each by a write of its own.
+    async fn delete(
+        &self,
+        permit: &Permit,
+        node: &str,
+        read: Vec<Replica>,
+    ) -> Result<u32, ApiError> {
+        let (world, mut deleted) = (&self.world, 0);
+        for replica in read {
+            let write = async {
+                world.race_an_allocation(node);
+                let sessions = world.cluster.fleet().sessions();
+                if world.sabotage == Sabotage::UnconditionalWrites {
+                    world.cluster.fleet().delete(replica.id);
+                }
+                let deleted = world.cluster.delete_unchanged(&[replica]);
+                tracing::info!("  process {} deletes {deleted} of the replicas on {node}", self.id);
+                if world.cluster.fleet().sessions() < sessions {
+                    world.report(format!("a replica on {node} was deleted in a session"));
+                }
+                Ok(deleted)
+            };
+            deleted += self.change(permit, write).await?;
+        }
+        Ok(deleted)
+    }
+
     fn can_see(&self) -> bool {
         self.world.sabotage != Sabotage::BlindChecks
     }
@@ -51,7 +79,12 @@ impl Link {
 #[async_trait]
 impl NodeAccess for Link {
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
-        Ok(self.call(self.world.cluster.busy(node)).await?.filter(|_| self.can_see()))
+        let busy = self.call(self.world.cluster.busy(node)).await?;
+        // No check could stop this, so a closed node must have no Ready server by now.
+        if busy.is_none() && self.world.cluster.retiring(node).await?.is_some() {
+            self.world.race_an_allocation(node);
+        }
+        Ok(busy.filter(|_| self.can_see()))
     }
 
     async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
@@ -71,6 +104,7 @@ impl NodeAccess for Link {
     }
 
     async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+        self.world.race_an_allocation(node);
         self.call(self.world.cluster.retiring(node)).await
     }
 
@@ -80,7 +114,12 @@ impl NodeAccess for Link {
         node: &str,
         retiring: Option<Retiring>,
     ) -> Result<bool, ApiError> {
-        self.change(permit, self.world.cluster.set_retiring(permit, node, retiring)).await
+        let write = async {
+            tracing::info!("  process {} closes {node}: {}", self.id, retiring.is_some());
+            self.world.race_an_allocation(node);
+            self.world.cluster.set_retiring(permit, node, retiring).await
+        };
+        self.change(permit, write).await
     }
 
     async fn mark_sessions(
@@ -96,14 +135,16 @@ impl NodeAccess for Link {
         &self,
         permit: &Permit,
         node: &str,
-        fleet: &FleetRef,
+        _: &FleetRef,
         keep: u32,
     ) -> Result<u32, ApiError> {
-        self.change(permit, self.world.cluster.move_idle(permit, node, fleet, keep)).await
+        let read = self.call(async { Ok(self.world.cluster.idle_beyond(node, keep)) }).await?;
+        self.delete(permit, node, read).await
     }
 
     async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
-        self.change(permit, self.world.cluster.evict_idle(permit, node)).await
+        let read = self.call(async { Ok(self.world.cluster.evictable(node)) }).await?;
+        self.delete(permit, node, read).await
     }
 }
 

@@ -92,6 +92,12 @@ impl Link {
         (state.term, state.renewed) = (Some(term), None);
     }
 
+    /// Ends the process. Its Lease runs out.
+    pub(super) fn stop(&self) {
+        self.killed.cancel();
+        self.state.lock().renewed.get_or_insert_with(Instant::now);
+    }
+
     /// Kills or suspends the process, or cuts it off from its Lease.
     pub(super) fn interrupt(&self) {
         // The leader then holds the only copy of the records, and nothing could outlive its loss.

@@ -1,4 +1,5 @@
 //! Seeded fault schedules against the real cycle, executor and AWS registry, in all three modes.
+//! Half of them retire surplus nodes.
 //!
 //! `FLEETNODE_FAULT_SCHEDULES` sets how many run, and `FLEETNODE_FAULT_FIRST_SEED` the first. A
 //! failure names its seed, and `FLEETNODE_FAULT_SEED` runs that one alone, with its log.
@@ -29,7 +30,8 @@ fn run(seed: u64, mode: Mode, sabotage: Sabotage) -> Result<u32, String> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     fastrand::seed(seed);
-    runtime.block_on(async { Schedule::new(mode, sabotage).run().await })
+    let retiring = seed / MODES.len() as u64 % 2 == 1;
+    runtime.block_on(async { Schedule::new(mode, sabotage, retiring).run().await })
 }
 
 #[test]
@@ -88,6 +90,13 @@ fn without_its_cluster_tag_a_foreign_group_is_written_to() {
 fn without_the_last_check_a_busy_node_is_terminated() {
     assert_caught(Mode::Plugin, Sabotage::BlindChecks, "busy");
     assert_caught(Mode::Standalone, Sabotage::BlindChecks, "busy");
+}
+
+#[test]
+fn without_the_conditional_write_a_move_ends_a_session() {
+    for mode in MODES {
+        assert_caught(mode, Sabotage::UnconditionalWrites, "was deleted in a session");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetnode_aws::api::Write;
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
 use fleetnode_core::min_size::Marks;
+use fleetnode_core::retiring::RETIRING_TAINT;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -95,6 +96,15 @@ impl World {
         }
     }
 
+    /// Only the taint tells of marks, so none may outlast it.
+    pub(super) fn check_marks(&self) {
+        let nodes = &self.cluster.fleet().nodes;
+        if nodes.marked.iter().any(|(id, marks)| !marks.is_empty() && nodes.retiring(*id).is_none())
+        {
+            self.report("a session of an open node is marked as retiring".to_owned());
+        }
+    }
+
     /// Takes note that the operator is about to set the named group's `MinSize`.
     pub(super) fn note_edit(&self, min: u32) {
         const IN_DOUBT: Duration = LATENESS.saturating_add(STALENESS);
@@ -144,7 +154,10 @@ impl World {
                 let Some(node) = fleet.nodes.named(&instance.provider_id) else { continue };
                 let (id, used) = (&instance.id, !node.replicas.is_empty());
                 kept += u32::from(used || instance.protected);
-                if !node.taints.is_empty() {
+                // Protection with no record passes for the operator's, and keeps a closed node.
+                let stays_closed =
+                    |key| key == RETIRING_TAINT && instance.protected && !has_records;
+                if !node.taints.iter().all(|taint| stays_closed(&*taint.key)) {
                     return Some(format!("{id} is tainted"));
                 } else if used && !instance.protected {
                     return Some(format!("{id} may get a session, and has no protection"));

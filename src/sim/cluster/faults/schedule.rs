@@ -7,6 +7,7 @@ use std::time::Duration;
 use fleetnode_core::forecast::Level;
 use fleetnode_core::gate::{Gate, Term};
 use fleetnode_core::planner::Settings;
+use fleetnode_core::retiring::Causes;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{sleep, sleep_until};
 
@@ -44,11 +45,12 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(mode: Mode, sabotage: Sabotage) -> Self {
+    pub(super) fn new(mode: Mode, sabotage: Sabotage, retiring: bool) -> Self {
+        let spread = chance(if retiring { 75 } else { 25 });
         let spec = Spec {
             start: Timestamp::constant(1_800_000_000, 0),
             boot_time: BOOT_TIME,
-            placement: if chance(25) { Placement::Spread } else { Placement::Packed },
+            placement: if spread { Placement::Spread } else { Placement::Packed },
             ..Spec::default()
         };
         let world = Arc::new(World::new(mode, sabotage, spec));
@@ -58,6 +60,7 @@ impl Schedule {
             buy_for_unschedulable: mode == Mode::Standalone,
             boot_time: Some(BOOT_TIME),
             forecast: if chance(25) { Level::Balanced } else { Level::Off },
+            retire: if retiring { Causes::ALL } else { Causes::default() },
             ..Settings::default()
         };
         Self {
@@ -110,6 +113,7 @@ impl Schedule {
         }
         world.advance();
         world.cluster.fleet().scale(self.replicas);
+        world.check_marks();
         self.restart_and_elect();
         // To save time, a standby hears of only every third step.
         let told =
@@ -122,7 +126,8 @@ impl Schedule {
     async fn storm(&mut self) {
         let world = self.world.clone();
         sleep(up_to(STEP - Duration::from_secs(1))).await;
-        if chance(12) {
+        // A node is closed only once it has been surplus for a while.
+        if chance(if self.settings.retire.is_empty() { 12 } else { 7 }) {
             self.replicas = fastrand::u32(0..=(2 * MAX + 2) * world.cluster.spec.pods_per_node);
             tracing::info!("{} replicas", self.replicas);
         }
@@ -166,6 +171,11 @@ impl Schedule {
         self.stormy.store(false, Relaxed);
         let mut faults = self.world.faults.lock();
         (faults.rate, faults.api_down) = (0, false);
+        if !self.settings.retire.is_empty() && !faults.records_deleted && chance(25) {
+            tracing::info!("retiring is turned off");
+            self.settings.retire = Causes::default();
+            self.processes.iter().for_each(|process| process.link.stop());
+        }
         // No `MinSize` is written without a record, and fleetnode asks the operator to do this.
         if faults.records_are_later && self.world.mode == Mode::Alongside {
             *cluster.records() = None;

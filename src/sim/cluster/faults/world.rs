@@ -14,6 +14,7 @@ use tracing_subscriber::fmt::time::FormatTime;
 use super::account::Account;
 use super::promises::Promises;
 use crate::executor::Mode;
+use crate::sim::cluster::nodes::{Node, ReplicaState};
 use crate::sim::cluster::{SimCluster, Spec};
 
 pub(super) const BOOT_TIME: Duration = Duration::from_secs(40);
@@ -45,6 +46,8 @@ pub(super) enum Sabotage {
     BlindChecks,
     /// The records do not survive a change of leader.
     LostRecords,
+    /// An idle replica is deleted whatever has become of it since it was read.
+    UnconditionalWrites,
 }
 
 pub(super) struct World {
@@ -125,6 +128,15 @@ impl World {
     /// What the watches show.
     pub(super) fn watched(&self) -> Cluster {
         self.faults.lock().watched.clone().unwrap_or_else(|| self.cluster.snapshot())
+    }
+
+    /// Now and then, the allocator takes one of the node's Ready servers at this very moment.
+    pub(super) fn race_an_allocation(&self, node: &str) {
+        let has_ready = |node: &Node| node.in_state(ReplicaState::Ready).next().is_some();
+        if self.cluster.fleet().nodes.named(node).is_some_and(has_ready) && chance(30) {
+            tracing::info!("  an allocation races for {node}");
+            self.start_session_on(node);
+        }
     }
 
     /// Starts a session on a node that has been up long enough for one.

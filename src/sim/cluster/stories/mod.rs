@@ -5,6 +5,7 @@ mod buying;
 mod late_writes;
 mod records;
 mod removing;
+mod retiring;
 
 use std::ops::Deref;
 use std::sync::Arc;
