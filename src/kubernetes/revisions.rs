@@ -35,7 +35,7 @@ impl<'a> Revisions<'a> {
                 && reference.is("apps", "Deployment")
                 && (owner.images, &owner.template) != (set.images, &set.template);
             let similar = template.is_none_or(|own| alike(own, set.template.as_ref()));
-            let fits = owner.paused || (similar && !edited);
+            let fits = owner.paused || (similar && !edited && !objects.is_being_recreated(set));
             let rank = fits.then_some((set.revision, set.meta.created));
             Some(((namespace, reference), &set.meta.name, rank))
         });
@@ -82,6 +82,14 @@ pub(crate) fn outdated<'a, Owner: Copy + Eq + Hash>(
 }
 
 impl Objects {
+    /// Whether a Deployment waits for this ReplicaSet's pods to end before it makes the next set,
+    /// as the strategy `Recreate` does. A mere scale to zero still counts the pods as updated.
+    pub(crate) fn is_being_recreated(&self, set: &Workload) -> bool {
+        let owner = set.meta.owner.as_ref().filter(|owner| owner.is("apps", "Deployment"));
+        let owner = || self.workload(&set.meta.namespace, owner?);
+        set.replicas == 0 && set.current > 0 && owner().is_some_and(|owner| owner.none_updated)
+    }
+
     /// A workload's pod template, be it its own or borrowed.
     pub(crate) fn template<'a>(&'a self, workload: &'a Workload) -> Option<&'a Arc<PodShape>> {
         self.template_holder(workload).template.as_ref()

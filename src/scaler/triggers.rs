@@ -73,9 +73,8 @@ fn digests(context: &Context) -> HashMap<Key, u64> {
     for set in objects.apps("ReplicaSet") {
         let Some(owner) = &set.meta.owner else { continue };
         let name = owner.name.strip_suffix("-primary").into_iter().chain([&*owner.name]);
-        name.for_each(|name| {
-            add(&*set.meta.namespace, name, digest((&set.meta.uid, set.revision)))
-        });
+        let state = (&set.meta.uid, set.revision, objects.is_being_recreated(set));
+        name.for_each(|name| add(&*set.meta.namespace, name, digest(state)));
     }
     for set in objects.apps("StatefulSet") {
         add(&*set.meta.namespace, &*set.meta.name, digest(&set.update_revision));

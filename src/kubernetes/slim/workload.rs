@@ -46,6 +46,8 @@ pub(crate) struct Workload {
     pub(crate) ready: Option<u32>,
     /// The pods that its status says are of an older template.
     pub(crate) outdated: u32,
+    /// Whether it has pods, and its status counts none as of the present template.
+    pub(crate) none_updated: bool,
     /// Whether its rollout is past its progress deadline.
     pub(crate) stalled: bool,
 }
@@ -139,6 +141,7 @@ impl Slim for Workload {
             paused: spec.paused,
             revision: revision.unwrap_or_default(),
             update_revision: status.update_revision,
+            none_updated: status.replicas > 0 && status.updated_replicas.unwrap_or(0) == 0,
             ready: status.ready_replicas.filter(|ready| *ready > 0),
             outdated: status.updated_replicas.map_or(0, |new| status.replicas.saturating_sub(new)),
         })

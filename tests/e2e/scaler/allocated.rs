@@ -142,7 +142,8 @@ async fn an_allocated_pod_outlives_scale_downs_and_rollouts() {
         a_scale_down(&stage),
         beside_the_users_autoscaler(&stage),
         a_rollout(&stage),
-        a_rollout_that_may_end_them(&stage),
+        a_rollout_that_may_end_them(&stage, "ended", hasty("ended")),
+        a_rollout_that_may_end_them(&stage, "remade", recreated("remade")),
         a_stateful_set(&stage),
         an_argo_rollout(&stage),
     );
@@ -225,18 +226,23 @@ async fn a_rollout(stage: &Stage) {
     assert!(stage.pods("rolled", 6).await.iter().all(|pod| !busy.contains(pod)));
 }
 
-async fn a_rollout_that_may_end_them(stage: &Stage) {
-    stage.apply(&hasty("ended")).await;
-    let busy = allocate(stage, "ended", json!({"rolloutsMayEndAllocated": true})).await;
-    stage.patch("Deployment", "ended", new_template()).await;
+/// It makes no new ReplicaSet until the pods of the old one are gone.
+fn recreated(name: &str) -> Value {
+    with(deployment(name, 6, "10m"), json!({"spec": {"strategy": {"type": "Recreate"}}}))
+}
+
+async fn a_rollout_that_may_end_them(stage: &Stage, name: &str, deployment: Value) {
+    stage.apply(&deployment).await;
+    let busy = allocate(stage, name, json!({"rolloutsMayEndAllocated": true})).await;
+    stage.patch("Deployment", name, new_template()).await;
     for pod in &busy {
         stage.goes("Pod", pod).await;
     }
     // A scale-down still may not.
-    let busy = stage.pods("ended", 6).await;
+    let busy = stage.pods(name, 6).await;
     stage.label(&busy, "busy", "true").await;
-    stage.scale("Deployment", "ended", 0).await;
-    stay(stage, "ended", &busy).await;
+    stage.scale("Deployment", name, 0).await;
+    stay(stage, name, &busy).await;
 }
 
 async fn a_stateful_set(stage: &Stage) {
