@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fleetnode_core::cloud::{CloudError, CloudProvider, Group, GroupName, InstanceState};
+use fleetnode_core::cloud::{ChosenBy, CloudError, CloudProvider, Group, GroupName, InstanceState};
 use fleetnode_core::gate::Permit;
 use fleetnode_core::min_size::{Marks, OPERATOR_TAG};
 
@@ -17,6 +17,9 @@ const FOREIGN: &str =
     "left alone: another installation of fleetnode wrote its tags (--all releases it)";
 const NOT_NAMED: &str = "left alone: the flags do not name it, and with no cluster its tags may be \
                          another installation's (--all releases it)";
+
+const MAY_BE_ANOTHERS: &str = "left alone: discovery may match other clusters' groups, and with no \
+                               cluster none is known to be this one's (name it with --nodes)";
 
 /// What `release` did to one group.
 #[derive(Debug)]
@@ -40,7 +43,9 @@ pub(crate) async fn release_all(
         None => Records::new(0),
     };
     let stored = records.clone();
-    let mut ours: BTreeSet<_> = cloud.groups().iter().map(|group| group.name.clone()).collect();
+    let registered = cloud.groups();
+    let doubtful = if store.is_none() && !all { in_doubt(&registered) } else { BTreeSet::new() };
+    let mut ours: BTreeSet<_> = registered.iter().map(|group| group.name.clone()).collect();
     ours.extend(records.groups.keys().cloned());
     let mut names = ours.clone();
     names.extend(cloud.read_tagged(OPERATOR_TAG).await?.iter().map(|group| group.name.clone()));
@@ -52,6 +57,9 @@ pub(crate) async fn release_all(
             // One reply proves nothing, so its record stays.
             Err(CloudError::NotFound(_)) => Ok("no longer exists".to_owned()),
             Err(error) => Err(error.into()),
+            Ok(group) if doubtful.contains(&name) && is_tagged(&group) => {
+                Ok(MAY_BE_ANOTHERS.to_owned())
+            }
             Ok(group) => {
                 let foreign = !all && store.is_some() && records.is_foreign(&group);
                 let signed = store.is_some() && Marks::read(&group.tags).is_some() && !foreign;
@@ -71,6 +79,20 @@ pub(crate) async fn release_all(
         store.save(permit, records.encode()).await?;
     }
     Ok(released)
+}
+
+/// The discovered groups that may be another cluster's, when there are no nodes to tell by: all of
+/// them if they are of several clusters or installations, and any that only a shared tag chose.
+fn in_doubt(groups: &[Arc<Group>]) -> BTreeSet<GroupName> {
+    let discovered = || groups.iter().filter(|group| group.chosen_by != ChosenBy::Name);
+    let installs: BTreeSet<_> =
+        discovered().filter_map(|group| Some(Marks::read(&group.tags)?.install)).collect();
+    let clusters = discovered().map(|group| group.clusters()).filter(|named| !named.is_empty());
+    let in_common = clusters.reduce(|a, b| &a & &b);
+    let mixed = installs.len() > 1 || in_common.is_some_and(|named| named.is_empty());
+    let anybodys =
+        |group: &Group| group.chosen_by == ChosenBy::SharedTag && !group.clusters().is_empty();
+    discovered().filter(|group| mixed || anybodys(group)).map(|it| it.name.clone()).collect()
 }
 
 async fn load(store: &dyn RecordStore) -> Result<Records, Refusal> {
@@ -119,4 +141,34 @@ async fn release_one(
         }
     }
     Ok(if done.is_empty() { "nothing to undo".to_owned() } else { done.join(", ") })
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetnode_core::cloud::Bounds;
+
+    use super::*;
+
+    #[test]
+    fn with_no_cluster_discovery_that_may_reach_another_is_not_trusted() {
+        use ChosenBy::{Name, OwnTag, SharedTag};
+        let group = |(&(chosen_by, cluster, install), name): (&(ChosenBy, &str, u32), &str)| {
+            let mut group = Group::new(name.into(), Bounds { min: 8, max: 9 });
+            group.chosen_by = chosen_by;
+            group.tags = Marks { operator: 2, old: 8, new: 8, install }.tags();
+            group.tags.insert("eks:cluster-name".to_owned(), cluster.to_owned());
+            Arc::new(group)
+        };
+        for (groups, expected) in [
+            (&[(OwnTag, "prod", 1), (OwnTag, "", 1), (Name, "test", 2)][..], ""),
+            (&[(SharedTag, "", 1)], ""),
+            (&[(SharedTag, "test", 2), (Name, "prod", 1)], "a"),
+            (&[(OwnTag, "prod", 1), (OwnTag, "test", 1)], "ab"),
+            (&[(OwnTag, "", 1), (OwnTag, "", 2), (Name, "", 1)], "ab"),
+        ] {
+            let listed: Vec<_> = groups.iter().zip(["a", "b", "c"]).map(group).collect();
+            let doubtful: String = in_doubt(&listed).iter().map(GroupName::as_str).collect();
+            assert_eq!(doubtful, expected, "{groups:?}");
+        }
+    }
 }
