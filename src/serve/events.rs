@@ -66,7 +66,7 @@ impl Events {
         let event = Event {
             type_: if action.kind.is_warning() { EventType::Warning } else { EventType::Normal },
             reason: action.kind.reason().to_owned(),
-            note: Some(shorten(&action.message, NOTE_BYTES)),
+            note: Some(shorten(&without_arns(&action.message), NOTE_BYTES)),
             action: "SizeGroup".to_owned(),
             secondary: None,
         };
@@ -105,6 +105,16 @@ impl Events {
 }
 
 /// Its name stands for its UID, as in the kubelet's Events, so `kubectl describe` finds them.
+/// AWS's errors name the account and the role, and whoever owns a fleet may read its Events.
+fn without_arns(message: &str) -> String {
+    let mut parts = message.split("arn:aws");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| {
+        let rest = part.trim_start_matches(|c: char| !c.is_whitespace() && !"\"')".contains(c));
+        text + "<ARN>" + rest
+    })
+}
+
 fn node_reference(name: &str) -> ObjectReference {
     ObjectReference {
         api_version: Some("v1".to_owned()),
@@ -123,5 +133,18 @@ fn reference(fleet: &FleetRef) -> ObjectReference {
         name: Some(fleet.name.clone()),
         uid: Some(fleet.uid.clone()),
         ..Default::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_names_no_role_or_account() {
+        let denied = "(User: arn:aws:sts::123456789012:assumed-role/nodes/x is not authorized on \
+                      arn:aws-cn:autoscaling:cn-north-1:123456789012:group/games); allow it";
+        assert_eq!(without_arns(denied), "(User: <ARN> is not authorized on <ARN>); allow it");
+        assert_eq!(without_arns("raised games to 4 nodes"), "raised games to 4 nodes");
     }
 }
