@@ -17,7 +17,7 @@ use crate::cloud::{self, GroupFlags};
 use crate::executor::{Backends, Executor, LiveNodes, Mode, steady_clock};
 use crate::failure::Failure;
 use crate::fleets::Watches;
-use crate::kubernetes::leader::{Candidate, Leadership};
+use crate::kubernetes::leader::{Candidate, Leadership, refuse_if_running_elsewhere};
 use crate::kubernetes::store::HomeFlags;
 use crate::kubernetes::{self, ClusterFlags};
 use crate::output::plain;
@@ -112,6 +112,9 @@ async fn serve(
     };
 
     let (store, watches) = (args.home.open(&client), Watches::start(client.clone(), done));
+    if !args.dry_run && args.home.are_defaults() {
+        refuse_if_running_elsewhere(&client, &store.namespace, &store.name).await?;
+    }
     let lease = leadership.clone();
     let gate = if args.dry_run { Gate::dry_run() } else { Gate::new(move || lease.term()) };
     let backends = Backends {

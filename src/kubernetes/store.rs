@@ -11,6 +11,7 @@ use kube::api::{Api, ObjectMeta, Patch, PatchParams};
 
 use super::api::{ApiError, ErrorKind, call, write};
 
+const DEFAULT_NAME: &str = "fleetnode";
 const TEXT_KEY: &str = "document.json";
 const BINARY_KEY: &str = "document.bin";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -23,7 +24,7 @@ pub(crate) struct HomeFlags {
     #[arg(long, env = "FLEETNODE_NAMESPACE", value_parser = dns_label)]
     namespace: Option<String>,
     /// The name of this installation, with which the names of those objects start
-    #[arg(long, env = "FLEETNODE_NAME", default_value = "fleetnode", value_parser = dns_label)]
+    #[arg(long, env = "FLEETNODE_NAME", default_value = DEFAULT_NAME, value_parser = dns_label)]
     name: String,
 }
 
@@ -37,6 +38,11 @@ fn dns_label(text: &str) -> Result<String, &'static str> {
 }
 
 impl HomeFlags {
+    /// Whether the flags say nothing of which installation is meant.
+    pub(crate) fn are_defaults(&self) -> bool {
+        self.namespace.is_none() && self.name == DEFAULT_NAME
+    }
+
     pub(crate) fn open(&self, client: &kube::Client) -> Store {
         let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
         Store {

@@ -18,6 +18,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::elsewhere::{LABEL, refuse_if_running_elsewhere};
 use super::identity::Identity;
 use super::{Deadline, Leadership};
 use crate::failure::Failure;
@@ -47,6 +48,7 @@ pub(crate) async fn take(
     namespace: &str,
     name: &str,
 ) -> Result<(Leadership, Election), Failure> {
+    refuse_if_running_elsewhere(client, namespace, name).await?;
     let leases = Api::namespaced(client.clone(), namespace);
     let candidate =
         Candidate { leases, name: name.to_owned(), duration: COMMAND_LEASE, address: None };
@@ -230,6 +232,7 @@ impl Elector {
         let (until, now) = (Deadline::after(*duration * 2 / 3), MicroTime(Timestamp::now()));
         let mut lease = self.seen.clone().unwrap_or_default();
         lease.metadata.name = Some(name.clone());
+        lease.labels_mut().insert(LABEL.0.to_owned(), LABEL.1.to_owned());
         lease.annotations_mut().remove(ADDRESS);
         lease.annotations_mut().extend(address.map(|at| (ADDRESS.to_owned(), at.to_string())));
         let spec = lease.spec.get_or_insert_default();

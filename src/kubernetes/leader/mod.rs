@@ -1,6 +1,7 @@
 //! Which replica may write, and in which term.
 
 mod election;
+mod elsewhere;
 mod identity;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(crate) use election::{Candidate, take};
+pub(crate) use elsewhere::refuse_if_running_elsewhere;
 
 /// A cheap handle on whether this replica leads. At first it does not.
 #[derive(Clone, Default)]

@@ -7,8 +7,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::World;
-use crate::rig::aws::{Fault, GroupSpec};
-use crate::rig::{Service, eventually_eq, stays};
+use crate::rig::aws::{DISCOVER, Fault, GroupSpec};
+use crate::rig::{Service, eventually_eq, fleetnode, stays};
 
 async fn start() -> World {
     World::start(&[], [GroupSpec::new("games")]).await
@@ -53,6 +53,23 @@ async fn one_run_writes_with_no_flag_and_a_restart_does_not_wait_for_the_lease()
     first.kill().await;
     let again = world.run("").serve().await;
     eventually_eq("leadership", true, async || leads(&again).await).await;
+}
+
+#[tokio::test]
+async fn a_command_that_missed_the_services_namespace_does_not_write_beside_it() {
+    let world = start().await;
+    let admin = world.kube.admin_kubeconfig();
+    let first = world.run("--namespace kube-public").env("KUBECONFIG", &admin).serve().await;
+    eventually_eq("leadership", true, async || leads(&first).await).await;
+    let remedy = "--namespace kube-public --name fleetnode";
+    let ports = "--http-address 127.0.0.1:0 --mode standalone";
+    for line in [format!("run {DISCOVER} {ports}"), format!("release {DISCOVER} --name typo")] {
+        let command = fleetnode(&line).envs(world.aws.env()).env("KUBECONFIG", &admin);
+        command.output().await.assert_failure(1, remedy);
+    }
+    let second = world.run("--name second").env("KUBECONFIG", &admin).serve().await;
+    eventually_eq("the second installation's leadership", true, async || leads(&second).await)
+        .await;
 }
 
 /// An HTTP proxy that tunnels every CONNECT to `server`.
