@@ -122,7 +122,11 @@ impl Link {
         }
 
         let sender = Sender { writer: Writer::Process(self.id), read: fresh.then_some(version) };
-        let delay = up_to(if world.fault() { LATENESS } else { LATENCY });
+        let mut delay = up_to(if world.fault() { LATENESS } else { LATENCY });
+        let terminates = matches!(write, Write::Terminate { .. });
+        if world.sabotage == Sabotage::LostRecords && terminates && world.fault() {
+            delay = LATENESS;
+        }
         let (name, write) = (name.clone(), write.clone());
         let landing = tokio::spawn(async move {
             sleep(delay).await;

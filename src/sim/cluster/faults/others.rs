@@ -129,8 +129,11 @@ impl Plugin {
     /// that are already coming, drain any node that it takes for idle, and repeat a delete.
     pub(super) async fn misjudge(&self, undeleted: &mut Undeleted) {
         let world = &self.0.link.world;
-        if let Some((group, instance)) = undeleted.take() {
-            self.drain_and_delete(&group, &instance).await;
+        if let Some((group, instance)) = undeleted.take()
+            && !self.drain_and_delete(&group, &instance).await
+            && chance(75)
+        {
+            *undeleted = Some((group, instance));
         }
         let Some(group) = fastrand::choice(self.node_groups()) else { return };
         let (truth, waiting) = (world.group(group.name.as_str()), world.cluster.waiting());
@@ -151,7 +154,7 @@ impl Plugin {
             && let Some(instance) = fastrand::choice(idle)
             && !self.drain_and_delete(&group.name, &instance).await
         {
-            *undeleted = Some((group.name, instance));
+            undeleted.get_or_insert((group.name, instance));
         }
     }
 
