@@ -2,6 +2,7 @@
 
 mod agones;
 mod plan;
+mod retiring;
 mod scalers;
 mod watches;
 mod workloads;

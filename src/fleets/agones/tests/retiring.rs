@@ -29,7 +29,10 @@ async fn serve(mut objects: Vec<Value>, stop: CancellationToken) -> (Watches, Wr
                 std::future::pending::<()>().await;
             }
             let (mut code, mut answer) = (200, json!({"metadata": {}}));
-            if head.method == "GET" {
+            if path.ends_with("/customresourcedefinitions") {
+                // Then every kind is tried.
+                (code, answer) = (403, json!({"status": "Failure", "code": 403}));
+            } else if head.method == "GET" {
                 let name = query.split_once("metadata.name%3D").map(|(_, name)| name);
                 let items = objects.iter().filter(|it| {
                     path.ends_with(&format!("/{}s", it["kind"].as_str().unwrap().to_lowercase()))
