@@ -43,7 +43,7 @@ async fn doctor_passes_what_is_shipped_and_says_how_to_mend_the_rest() {
     aws.fail("SetInstanceProtection", Fault::Deny);
     aws.fail("DescribeNodegroup", Fault::Deny);
     let command = doctor("--mode standalone --nodes 0:1:typo -o json");
-    let output = command.env("KUBECONFIG", kube.kubeconfig_as("plugin")).output().await;
+    let output = command.env("KUBECONFIG", kube.kubeconfig_as("alongside")).output().await;
     output.assert_failure(1, "4 checks failed");
     let findings: Vec<Value> = serde_json::from_str(&output.stdout).unwrap();
     for (status, check, words) in [

@@ -29,7 +29,12 @@ async fn a_surplus_node_is_emptied_around_its_session_and_opened_when_demand_ret
     assert!(doctor.stdout.contains("may do all that `run` does"), "{}", doctor.stdout);
     let line =
         format!("run {flags} --hold 1s --boot-time 10s --forecast off --refresh-interval 1s");
-    let _service = command(&aws, &line).env("KUBECONFIG", &config).serve().await;
+    let run = |more: &str| command(&aws, &format!("{line} {more}")).env("KUBECONFIG", &config);
+    let dry = run("--dry-run").serve().await;
+    dry.logged(&format!("would close node {goes} as surplus")).await;
+    assert!(dry.terminate().await.success());
+    assert_eq!(kube.get("Node", goes).await["spec"]["taints"][0]["value"], Value::Null);
+    let service = run("").serve().await;
 
     let taint = async || kube.get("Node", goes).await["spec"]["taints"][0]["value"].clone();
     let mark = async || kube.get("GameServer", "last").await["metadata"]["labels"][MARK].clone();
@@ -47,6 +52,17 @@ async fn a_surplus_node_is_emptied_around_its_session_and_opened_when_demand_ret
     kube.scale("Fleet", "arena", 4).await;
     eventually_eq("the mark", "surplus", mark).await;
     assert!(!evicted().await, "its session still runs");
+
+    let closed = |event: &Value| {
+        event["reason"] == "NodeRetiring" && event["involvedObject"]["name"] == goes
+    };
+    eventually_eq("the Event", true, async || kube.list("Event").await.iter().any(closed)).await;
+
+    assert!(service.terminate().await.success());
+    command(&aws, "release").env("KUBECONFIG", kube.admin_kubeconfig()).output().await.success();
+    assert_eq!((taint().await, mark().await), (Value::Null, Value::Null));
+    let _service = run("").serve().await;
+    eventually_eq("the mark", "surplus", mark).await;
 
     kube.scale("Fleet", "arena", 3).await;
     kube.end_game_server("last").await;
