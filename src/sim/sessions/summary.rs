@@ -174,11 +174,7 @@ impl Summary {
                 it.name.to_owned(),
                 wait(it.mean_wait_seconds),
                 figure(it.node_hours, 1),
-                if it.name == "reactive" {
-                    "-".into()
-                } else {
-                    format!("{:+.1}%", it.extra_percent)
-                },
+                if it.name == "reactive" { "-".into() } else { change(it.extra_percent) },
                 it.bill_over_use.map_or("-".to_owned(), |ratio| figure(ratio, 2)),
                 figure(it.sessions_ended as f64, 0),
             ];
@@ -255,9 +251,9 @@ impl Summary {
         let Some((price, money)) = self.price.zip(fleetnode.money) else {
             return String::new();
         };
-        let change = if money.extra_monthly_cost < 0.0 { "saves" } else { "adds" };
+        let verb = if money.extra_monthly_cost < 0.0 { "saves" } else { "adds" };
         format!(
-            " At {price} a node-hour that {change} {} a month.",
+            " At {price} a node-hour that {verb} {} a month.",
             figure(money.extra_monthly_cost, 0)
         )
     }
@@ -265,4 +261,9 @@ impl Summary {
 
 fn wait(seconds: f64) -> String {
     figure(seconds, if seconds < 10.0 { 2 } else { 1 }) + "s"
+}
+
+/// A percentage with its sign, which is never that of `-0.0%`.
+fn change(percent: f64) -> String {
+    format!("{:+.1}%", if percent.abs() < 0.05 { 0.0 } else { percent })
 }
