@@ -56,17 +56,20 @@ impl Os {
             volumes.iter().find(|(device, _)| devices.contains(&&**device)).map(|(_, gib)| *gib)
         };
         let (root, data) = (size(&ROOT_DEVICES), size(&[DATA_DEVICE]));
-        let (named, default) = match self {
+        // Amazon Linux does not fit a smaller root, so that is Bottlerocket by another name.
+        let small_root = size(&ROOT_DEVICES[..1]).is_some_and(|gib| gib < LINUX_DISK_GIB);
+        let os = match self {
+            Self::Linux if small_root && data.is_some() => Self::Bottlerocket,
+            named => named,
+        };
+        let (named, default) = match os {
             Self::Bottlerocket => (data, LINUX_DISK_GIB),
             Self::Windows { .. } => (root, WINDOWS_DISK_GIB),
-            // Amazon Linux does not fit a smaller root, so that is Bottlerocket by another name.
-            Self::Linux => {
-                (root.filter(|gib| *gib >= LINUX_DISK_GIB).or(data).or(root), LINUX_DISK_GIB)
-            }
+            Self::Linux => (root.or(data), LINUX_DISK_GIB),
         };
         let gib = named.or(managed_gib);
         // User data may mount any other volume for the kubelet.
-        let others = self != Self::Bottlerocket && volumes.len() > usize::from(root.is_some());
+        let others = os != Self::Bottlerocket && volumes.len() > usize::from(root.is_some());
         Disk { gib: gib.unwrap_or(default), guessed: gib.is_none() || others }
     }
 }
