@@ -129,12 +129,17 @@ fn shuffled(world: &World, random: &mut Rng) -> World {
     other
 }
 
-/// Whether a way is found to bind all these pods, a fleet at a time in one of many orders.
+/// Whether a way is found to bind all these pods: a fleet at a time in one of many orders, or, as
+/// when fleets share a full group, all mixed.
 fn can_bind(nodes: &[Node], fleets: &mut [Vec<Pod>], random: &mut Rng) -> bool {
-    (0..1000).any(|_| {
+    (0..20_000).any(|attempt| {
         let mut nodes = nodes.to_vec();
         random.shuffle(fleets);
-        fleets.iter().flatten().all(|pod| {
+        let mut pods: Vec<_> = fleets.iter().flatten().collect();
+        if attempt >= 1000 {
+            random.shuffle(&mut pods);
+        }
+        pods.into_iter().all(|pod| {
             let node = nodes.iter_mut().find(|node| fits(node, &pod.shape));
             node.map(|node| node.pods.push(pod.clone())).is_some()
         })
