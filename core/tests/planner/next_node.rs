@@ -142,6 +142,18 @@ fn a_mixed_groups_real_node_is_believed_about_its_devices_and_its_disk() {
 }
 
 #[test]
+fn a_label_put_on_one_of_two_nodes_is_not_the_groups() {
+    for labelled in 0..2 {
+        let mut world = World::arena(12);
+        world.add_node(0);
+        world.add_node(0);
+        world.node_shape(labelled).labels.insert("debug".into(), "true".into());
+        world.shape().node_selector = labels(&[("debug", "true")]);
+        assert!(world.floor() <= 2, "{:#?}", world.plan);
+    }
+}
+
+#[test]
 fn an_unknown_disk_buys_one_node_which_is_then_believed() {
     for (disk, floor) in [(130 * GIB, 4), (65 * GIB, 6), (17 * GIB, 0)] {
         let mut world = World::arena(12);
@@ -150,6 +162,7 @@ fn an_unknown_disk_buys_one_node_which_is_then_believed() {
         world.shape().requests.set(DISK, 30 * GIB);
         assert_eq!(world.floor(), 1);
         world.assert_unplaced(9, "one node first");
+        assert!(world.plan.groups[0].reasons.to_string().contains("disk is a guess"));
         world.add_node(0);
         world.node_shape(0).allocatable.set(DISK, disk);
         assert_eq!(world.floor(), floor);

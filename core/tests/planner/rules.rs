@@ -151,6 +151,26 @@ fn affinity_buys_where_its_peers_are_or_will_be() {
 }
 
 #[test]
+fn affinity_to_a_daemon_set_is_met_by_any_new_node_that_will_run_it() {
+    for key in [HOSTNAME, ZONE] {
+        let mut world = per_zone(9);
+        let peers = add_rule(world.shape(), RuleKind::Affinity, "affinity to agent", key);
+        let node_selector = [(ZONE.to_owned(), "b".to_owned())].into();
+        let agent = PodShape { member_of: vec![peers], node_selector, ..pod(100) };
+        world.cluster.daemon_sets.push(Arc::new(agent));
+        assert_eq!(world.floors(), [0, 3, 0], "{key}");
+    }
+}
+
+#[test]
+fn nodes_that_rules_add_are_not_put_down_to_packing() {
+    let mut world = spanning(1);
+    *world.shape() = in_zone("b");
+    let reasons = world.plan().groups[0].reasons.to_string();
+    assert!(reasons.contains("spread and volumes, all pods need 3 nodes."), "{reasons}");
+}
+
+#[test]
 fn a_volume_buys_in_its_zone() {
     let mut world = per_zone(0);
     world.settings.buy_for_unschedulable = true;

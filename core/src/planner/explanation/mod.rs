@@ -18,6 +18,8 @@ use crate::planner::placement::pool::Pool;
 use crate::planner::retiring::steps::RetireSteps;
 use crate::planner::survey::Survey;
 use crate::planner::survey::members::State;
+use crate::planner::survey::next_node::sure_disk;
+use crate::planner::survey::room::DISK;
 
 /// The most fleets whose sums are spelled out for one group.
 const FLEETS: usize = 10;
@@ -35,7 +37,7 @@ pub(crate) fn reasons(
     }
     let mut reasons = Vec::new();
     fleets(pool, sets, &mut reasons);
-    two_figures(pool, figures, &mut reasons);
+    two_figures(pool, sets, figures, &mut reasons);
     closed(pool.survey, &mut reasons);
     adjustments(pool.survey, figures, snapshot, &mut reasons);
     retiring(retire, &mut reasons);
@@ -104,13 +106,21 @@ fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
     }
 }
 
-fn two_figures(pool: &Pool, figures: &Figures, reasons: &mut Vec<Reason>) {
+fn two_figures(pool: &Pool, sets: &[PodSet], figures: &Figures, reasons: &mut Vec<Reason>) {
+    let model = pool.survey.model.as_ref();
+    let asks_for_disk =
+        |share: &Share| share.size() > 0 && sets[share.set].shape.requests.get(DISK) > 0;
+    if model.and_then(|model| sure_disk(pool.survey, model)).is_some()
+        && pool.shares.iter().any(asks_for_disk)
+    {
+        reasons.push(Reason::DiskUnknown);
+    }
     if let pods @ 1.. = pool.displaced.iter().map(|(_, count)| count).sum() {
         reasons.push(Reason::Displaced { pods });
     }
     if let nodes @ 1.. = figures.packed {
-        let sized_by = pool.survey.model.as_ref().map(|model| model.origin);
-        reasons.push(Reason::Packed { nodes, sized_by });
+        let (sized_by, closed) = (model.map(|model| model.origin), pool.survey.holding);
+        reasons.push(Reason::Packed { nodes, sized_by, constrained: pool.fixed, closed });
     }
     if let Some(to) = figures.placed.filter(|placed| *placed > figures.packed) {
         let occupied = pool.hosts.occupied.len() as u64;

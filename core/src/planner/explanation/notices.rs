@@ -167,7 +167,8 @@ fn why_unfit(pool: &Pool, pod: &PodShape) -> String {
         (Some(Objection::Label(key, value)), _) => format!("lacks the label {key}={value}"),
         (Some(Objection::Affinity), _) => "does not meet the required node affinity".to_owned(),
         (Some(Objection::Taint(taint)), _) => {
-            format!("has the taint {}={}:{:?}", taint.key, taint.value, taint.effect)
+            let equals = if taint.value.is_empty() { "" } else { "=" };
+            format!("has the taint {}{equals}{}:{:?}", taint.key, taint.value, taint.effect)
         }
         (_, Some(limit)) => {
             let free = Amount(limit.name, limit.free);

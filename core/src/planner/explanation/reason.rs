@@ -100,7 +100,13 @@ pub enum Reason {
     Packed {
         nodes: u64,
         sized_by: Option<Origin>,
+        /// Whether the scheduler's rules, and not room alone, said where pods go.
+        constrained: bool,
+        /// The nodes that hold pods and take no more, which come on top.
+        closed: u64,
     },
+    /// Pods ask for disk, and the template's is a guess.
+    DiskUnknown,
     /// The pods to come do not fit the occupied nodes as they stand.
     Placed {
         occupied: u64,
@@ -227,8 +233,20 @@ impl Display for Reason {
             Self::Displaced { pods } => {
                 write!(f, "Room is kept for {} that the next drains will evict.", pod(pods))
             }
-            Self::Packed { nodes, sized_by } => {
-                write!(f, "Packed together, all pods need {}.", node(nodes))?;
+            Self::DiskUnknown => f.write_str(
+                "The size of the group's disk is a guess, so requests for ephemeral-storage count \
+                 only once a node has joined.",
+            ),
+            Self::Packed { nodes, sized_by, constrained, closed } => {
+                let how = match constrained {
+                    true => "Placed by their affinity, spread and volumes",
+                    false => "Packed together",
+                };
+                write!(f, "{how}, all pods need {}", node(nodes))?;
+                match closed {
+                    0 => f.write_str(".")?,
+                    _ => write!(f, ", on top of {closed} that can take no more.")?,
+                }
                 f.write_str(match sized_by {
                     Some(Origin::Real) => " A node's size comes from the group's running nodes.",
                     Some(Origin::Remembered) => " A node's size comes from the group's last node.",
@@ -308,7 +326,7 @@ fn room_for(count: u64, fit: Option<&Fit>) -> impl Display {
         let Some(Fit { resource, pod_takes, node_has, pods }) = fit else { return Ok(()) };
         let (takes, has) = (Amount(resource, *pod_takes), Amount(resource, *node_has));
         write!(f, " Each takes {takes}, and a node has room for {pods} ({has})")?;
-        match pods {
+        match count.min(*pods) {
             0 => f.write_str("."),
             _ => write!(f, ", so that makes {}.", Count(count.div_ceil(*pods), "node")),
         }

@@ -250,8 +250,9 @@ impl<'r, 'a> ByNode<'r, 'a> {
             return None;
         }
         let domains = self.rules.domains(&site);
-        let shared =
-            |domain: &Option<Domain<'a>>| domain.filter(|it| matches!(it, Domain::Label(_)));
+        let shared = |domain: &Option<Domain<'a>>| {
+            domain.filter(|it| matches!(it, Domain::Label(_) | Domain::WithDaemon))
+        };
         let alike =
             |lane: &Lane<'a>| lane.domains.iter().map(shared).eq(domains.iter().map(shared));
         let lane = self.lanes.iter().position(alike).unwrap_or_else(|| {

@@ -29,6 +29,8 @@ struct Counter<'a> {
     domains: u64,
     /// Domains that have no node yet, and whose groups are expected to deliver one.
     expected: Vec<Domain<'a>>,
+    /// For an affinity, the DaemonSets that meet it wherever they run.
+    daemons: Vec<&'a PodShape>,
 }
 
 impl<'a> Rules<'a> {
@@ -42,7 +44,12 @@ impl<'a> Rules<'a> {
     }
 
     pub(crate) fn domains(&self, site: &Site<'a>) -> Domains<'a> {
-        self.counters.iter().map(|counter| site.domain(counter.rule, self.pod)).collect()
+        let domain = |counter: &Counter<'a>| {
+            let domain = site.domain(counter.rule, self.pod)?;
+            let has_daemon = counter.daemons.iter().any(|daemon| site.traits.admits(daemon));
+            Some(if has_daemon { Domain::WithDaemon } else { domain })
+        };
+        self.counters.iter().map(domain).collect()
     }
 
     /// How many pods may go to a node in these domains at once.
@@ -121,7 +128,8 @@ impl<'a> Counter<'a> {
     ) -> Self {
         let (pods, levels, expected) = Default::default();
         let counts_itself = pod.is_in(&rule.peers);
-        let mut counter = Self { rule, counts_itself, pods, levels, domains: 0, expected };
+        let daemons = topology.daemons(rule);
+        let mut counter = Self { rule, counts_itself, pods, levels, domains: 0, expected, daemons };
         if counter.is_spread() {
             let (labels, nodes) = topology.domains(rule, pod);
             labels.iter().for_each(|label| _ = counter.add_domain(*label, 1));
@@ -189,6 +197,7 @@ impl<'a> Counter<'a> {
         let pods = domain.map(|domain| self.pods.get(&domain).copied().unwrap_or(0));
         let unless_counted = |count| if self.counts_itself { count } else { u64::MAX };
         match (self.rule.kind, pods) {
+            _ if domain == Some(Domain::WithDaemon) => u64::MAX,
             (RuleKind::AntiAffinity, None) | (RuleKind::Affinity, Some(1..)) => u64::MAX,
             (RuleKind::AntiAffinity, Some(0)) => unless_counted(1),
             (RuleKind::Affinity, Some(0)) => u64::from(self.counts_itself && self.pods.is_empty()),

@@ -17,6 +17,8 @@ pub(crate) enum Domain<'a> {
     Node(&'a str),
     /// Just a node to come: its pool, and its number there.
     Planned(usize, u64),
+    /// Those that run a DaemonSet whose pods meet an affinity.
+    WithDaemon,
 }
 
 /// A node, real or to come.
@@ -60,6 +62,8 @@ struct Residents<'a> {
     /// Each pod's node, and whether it is being deleted.
     running: Vec<(&'a Node, bool)>,
     planned: Vec<(Site<'a>, u64)>,
+    /// The DaemonSets among them, whose pods come with a node.
+    daemons: Vec<&'a PodShape>,
 }
 
 pub(crate) struct Topology<'a> {
@@ -78,6 +82,13 @@ impl<'a> Topology<'a> {
         let rules = pods.flat_map(|pod| &pod.rules).filter(|rule| needs_topology(rule));
         let mut residents: FxHashMap<_, _> =
             rules.map(|rule| (&*rule.peers.name, Residents::default())).collect();
+        for pod in &cluster.daemon_sets {
+            for peers in &pod.member_of {
+                if let Some(residents) = residents.get_mut(&*peers.name) {
+                    residents.daemons.push(pod);
+                }
+            }
+        }
         let mut kinds = FxHashMap::<_, (&Node, u64)>::default();
         let nodes = if residents.is_empty() { &[] } else { &cluster.nodes[..] };
         for node in nodes {
@@ -112,6 +123,12 @@ impl<'a> Topology<'a> {
                 all.running.iter().filter(move |(_, deleted)| !(skips_deleted && *deleted));
             running.map(|(node, _)| (Site::of(node), 1)).chain(all.planned.iter().copied())
         })
+    }
+
+    /// The DaemonSets whose pods meet this rule, if it is an affinity.
+    pub(crate) fn daemons(&self, rule: &Rule) -> Vec<&'a PodShape> {
+        let all = self.residents.get(&*rule.peers.name).filter(|_| rule.kind == RuleKind::Affinity);
+        all.map(|all| all.daemons.clone()).unwrap_or_default()
     }
 
     /// What the cluster's nodes give a spread: its domains by label, or else how many nodes it has.

@@ -182,16 +182,19 @@ fn best_samples<'a>(
     if samples.is_empty() { (working.map(sample).collect(), false) } else { (samples, true) }
 }
 
-/// The node whose labels stand for the group's, so that one odd node spoils nothing.
+/// The node whose labels stand for the group's, so that one odd node spoils nothing. Between
+/// kinds that are equally common, the one that was launched last says more of the next node.
 fn typical<'a>(samples: &[(&'a Node, bool)]) -> Option<&'a Node> {
-    let mut label_counts = FxHashMap::<usize, u32>::default();
+    let mut label_counts = FxHashMap::default();
     for (node, _) in samples {
-        *label_counts.entry(node.shape.labels.len()).or_default() += 1;
+        let (peers, latest) =
+            label_counts.entry(node.shape.labels.len()).or_insert((0_u32, node.created));
+        (*peers, *latest) = (*peers + 1, node.created.max(*latest));
     }
     let oddness = |&&(node, young): &&(&'a Node, bool)| {
         let taints = node.shape.taints.iter().filter(|taint| !is_passing(taint)).count();
         let peers = label_counts.get(&node.shape.labels.len()).copied();
-        (taints, young, Reverse(peers), node.created, &node.name)
+        (taints, young, Reverse(peers), node.shape.labels.len(), node.created, &node.name)
     };
     samples.iter().min_by_key(oddness).map(|(node, _)| *node)
 }
