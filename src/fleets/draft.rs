@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::kind::View;
-use crate::kubernetes::slim::{Charge, Meta, Pod, Settings, Target, TemplateDetails, Workload};
+use crate::kubernetes::slim::{
+    Charge, Meta, Pod, Settings, Stated, Target, TemplateDetails, Workload,
+};
 use crate::kubernetes::{Name, Objects, Samples, Selector, Shapes, Share, Template};
 
 /// What bears on a reading of the cluster besides its objects.
@@ -63,7 +65,11 @@ pub(super) struct Draft<'a> {
     /// Whether pods of an older template run on until they end.
     pub(super) keeps_outdated: bool,
     pub(super) template: Option<Arc<PodShape>>,
-    pub(super) charge: Option<&'a Charge>,
+    pub(super) charge: Charge,
+    /// The resource, such as `jobs.batch`, of which each of its pods takes one object.
+    pub(super) objects: Option<&'static str>,
+    /// What the sidecar requests that its controller adds, if that is known.
+    pub(super) sidecar: Option<&'a Stated>,
     /// Its scaler's minimum.
     pub(super) min_replicas: Option<u32>,
     /// What its scaler sets for a Canary's primary.
@@ -110,7 +116,9 @@ impl<'a> Draft<'a> {
             runs_jobs: false,
             keeps_outdated: false,
             template: None,
-            charge: None,
+            charge: Charge::default(),
+            objects: None,
+            sidecar: None,
             min_replicas: None,
             primary_bounds: None,
             details: None,
@@ -151,15 +159,41 @@ impl<'a> Draft<'a> {
     }
 
     /// What its next pod will be; without a template, like its newest.
-    fn next_pod(&mut self, shapes: &mut Shapes, samples: &Samples) -> Option<Arc<PodShape>> {
+    fn next_pod(
+        &mut self,
+        shapes: &mut Shapes,
+        samples: &Samples,
+        problems: &mut Vec<String>,
+    ) -> Option<Arc<PodShape>> {
         let (newest, newest_shape) = self.seen.newest.take().unzip();
-        self.charge = newest.map(|pod| &pod.charge).or(self.charge);
-        let Some((shape, details)) = self.template.as_ref().zip(self.details) else {
+        newest.inspect(|pod| self.charge.clone_from(&pod.charge));
+        let Some((shape, details)) = &self.template.clone().zip(self.details) else {
             return newest_shape;
         };
-        let template = Template { namespace: self.namespace, shape, details, sample: newest };
+        let template = Template {
+            namespace: self.namespace,
+            shape,
+            details,
+            sample: newest,
+            sidecar: self.sidecar,
+        };
         let stand_in = shapes.stand_in(samples, &self.demand.fleet, template);
         let template = Template { sample: newest.or(stand_in.as_deref()), ..template };
+        // A pod that admission has let through overrules what is expected of admission.
+        match template
+            .sample
+            .map_or_else(|| shapes.charge(template, &self.charge), |pod| Ok(pod.charge.clone()))
+        {
+            Ok(charge) => self.charge = charge,
+            Err(cause) => {
+                let fleet = &self.demand.fleet;
+                problems.push(format!("{} {fleet}: its new pods will be refused, so no node is bought for them: {cause}", fleet.kind));
+                self.demand.decided_by += ", less those that admission will refuse";
+                self.surge = Share::Pods(0);
+                self.demand.rollout_stalled = true;
+                self.limit(self.seen.staying);
+            }
+        }
         self.demand.with_volumes =
             shapes.replicas_with_volumes(template, &self.demand.fleet.name, self.first_ordinal);
         Some(shapes.next_pod(template))
@@ -167,7 +201,7 @@ impl<'a> Draft<'a> {
 
     /// Gives its demand a shape and a surge, once its pods have been seen.
     fn settle(&mut self, shapes: &mut Shapes, context: &Context, problems: &mut Vec<String>) {
-        let Some(shape) = self.next_pod(shapes, context.samples) else {
+        let Some(shape) = self.next_pod(shapes, context.samples, problems) else {
             let fleet = &self.demand.fleet;
             problems.push(format!(
                 "{} {fleet}: it has neither a pod template nor a pod, so its size is unknown",
@@ -181,6 +215,11 @@ impl<'a> Draft<'a> {
             // Pods that are yet to be made will wait at the same gates.
             self.limit(free);
             self.demand.decided_by += &format!(", less those behind scheduling gates ({gated})");
+        } else if self.details.is_some_and(|template| template.gated) {
+            if self.demand.replicas > self.seen.staying {
+                self.demand.decided_by += ", less those that will start behind scheduling gates";
+            }
+            self.limit(self.seen.staying);
         }
         let surge = self.surge.of(self.demand.replicas).min(self.demand.replicas);
         self.demand.surge = surge.min(self.seen.outgoing);
@@ -242,7 +281,7 @@ impl<'a> Fleets<'a> {
             template: holder.template.clone(),
             details: Some(&holder.details),
             first_ordinal: workload.first_ordinal,
-            charge: Some(&holder.charge),
+            charge: holder.charge.clone(),
             surge: surge.unwrap_or(Share::Pods(0)),
             outdated: workload.outdated,
             ..Draft::new(&workload.meta, target, workload.replicas)

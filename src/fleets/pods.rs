@@ -220,7 +220,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
         sets.map(|set| {
             let (namespace, shape, details) = (&set.meta.namespace, &set.template, &set.details);
             let sample = self.newest_daemons.get(&(namespace, &set.meta.name)).copied();
-            shapes.next_pod(Template { namespace, shape, details, sample })
+            shapes.next_pod(Template { namespace, shape, details, sample, sidecar: None })
         })
         .collect()
     }

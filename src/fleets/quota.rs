@@ -35,10 +35,11 @@ pub(super) fn apply(fleets: &mut Fleets<'_>) {
     let mut claims = BTreeMap::<&Name, Vec<Claim<'_, '_>>>::new();
     for draft in &mut fleets.drafts {
         let Some(limits) = limits.get(draft.namespace) else { continue };
-        let charge = draft.charge.cloned().unwrap_or_default();
-        let requests = &draft.demand.shape.requests;
-        let cost = |(quota, limit): &(&Quota, &QuotaLimit)| {
-            if quota.covers(requests, &charge) { limit.cost(requests, &charge) } else { 0 }
+        let (requests, charge) = (&draft.demand.shape.requests, &draft.charge);
+        let cost = |(quota, limit): &(&Quota, &QuotaLimit)| match draft.objects {
+            Some(resource) if limit.counts(resource) => 1,
+            _ if quota.covers(requests, charge) => limit.cost(requests, charge),
+            _ => 0,
         };
         let costs: Vec<_> = limits.iter().map(cost).collect();
         if costs.iter().any(|cost| *cost > 0) {

@@ -1,16 +1,17 @@
-//! The port ranges that Agones' controller was started with.
+//! The port ranges and the sidecar's size that Agones' controller was started with.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetnode_core::pod::PodShape;
+use fleetnode_core::resources::{parse_millis, parse_units};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::template::range_claim;
 use crate::kubernetes::json::parse;
 use crate::kubernetes::slim::meta::Raw;
-use crate::kubernetes::slim::{Meta, Programs};
+use crate::kubernetes::slim::{Meta, Programs, Stated};
 use crate::kubernetes::{Objects, Slim, pod_shape};
 
 /// The Deployment's name, which Agones' chart does not let one change.
@@ -21,6 +22,8 @@ pub(super) struct Controller {
     meta: Meta,
     /// The ports in each range, by the name of its claim.
     ranges: BTreeMap<String, u32>,
+    /// What the sidecar of each game server requests.
+    pub(super) sidecar: Option<Stated>,
 }
 
 impl Controller {
@@ -69,6 +72,16 @@ impl Slim for Controller {
         let ports = |(name, (first, last)): (String, (u16, u16))| {
             Some((range_claim(&name), u32::from(last.checked_sub(first)?) + 1))
         };
-        Ok(Self { meta: metadata.slim(), ranges: ranges.into_iter().filter_map(ports).collect() })
+        // Agones leaves out an amount of 0, and a limit without a request becomes the request.
+        let request = |resource: &str| {
+            let parse = if resource == "cpu" { parse_millis } else { parse_units };
+            let amount = |field| parse(setting(&format!("sidecar-{resource}-{field}"))?).ok();
+            let stated = ["request", "limit"].into_iter().filter_map(amount).find(|it| *it > 0);
+            Some((resource.to_owned(), stated?))
+        };
+        let sidecar = setting("sidecar-cpu-request")
+            .map(|_| ["cpu", "memory"].into_iter().filter_map(request).collect());
+        let ranges = ranges.into_iter().filter_map(ports).collect();
+        Ok(Self { meta: metadata.slim(), ranges, sidecar })
     }
 }

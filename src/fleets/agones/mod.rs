@@ -88,7 +88,9 @@ impl OwnsPods for Agones {
             let draft = Draft {
                 template: Some(controller::with_ranges(controller, &fleet.template.shape)),
                 details: Some(&fleet.template.details),
-                charge: Some(&fleet.template.charge),
+                charge: fleet.template.charge.clone(),
+                objects: Some("gameservers.agones.dev"),
+                sidecar: controller.and_then(|it| it.sidecar.as_ref()),
                 surge: fleet.surge,
                 ..Draft::new(&fleet.meta, &fleet.target, fleet.replicas)
             };

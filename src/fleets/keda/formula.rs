@@ -8,10 +8,12 @@ use serde_json::Value;
 
 /// This also bounds how deep the reading goes.
 const MOST_TOKENS: usize = 200;
+/// The comparisons whose sides are tried apart, each of which costs three more readings.
+const MOST_CUTS: usize = 4;
 /// Stands for no upper bound; with infinity, zero times it would be no number.
 const HUGE: f64 = 1e30;
 
-/// Arithmetic, comparisons, `?:`, and `min`, `max`, `ceil`, `floor` and `float` of KEDA's language.
+/// Arithmetic, comparisons, logic, `?:`, `??` and the functions on numbers of KEDA's language.
 #[derive(Debug, PartialEq)]
 pub(super) struct Formula {
     tokens: Vec<String>,
@@ -26,7 +28,7 @@ impl Formula {
     /// From `scalingModifiers`. With `metricType: Value` the count depends on the count before.
     pub(super) fn read(modifiers: &Value) -> Option<Self> {
         static TOKEN: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"[A-Za-z0-9_.]+|[<>]=|\S").ok());
+            LazyLock::new(|| Regex::new(r"[A-Za-z0-9_.]+|[<>=!]=|&&|\|\||\?\?|\S").ok());
         let number = |field: &str, default| match &modifiers[field] {
             Value::Null => Some(default),
             written => written.as_f64().or_else(|| written.as_str()?.parse().ok()),
@@ -42,21 +44,38 @@ impl Formula {
 
     /// The fewest replicas. A trigger that is not `known` may be anything from zero up.
     pub(super) fn least(&self, known: impl Fn(&str) -> Option<u32>) -> u32 {
-        let tokens = self.tokens.iter().map(String::as_str).peekable();
-        let mut reader = Reader { tokens, known };
-        match reader.choice().filter(|_| reader.tokens.next().is_none()) {
-            Some((least, _)) if least > self.activation => (least / self.target).ceil() as u32,
-            _ => 0,
+        let whole = |name: &str| known(name).map_or((0.0, HUGE), |it| (it.into(), it.into()));
+        let mut least = self.lowest(whole);
+        // In `q > c ? q : c`, each branch is taken only where it is the larger.
+        for triple in
+            self.tokens.windows(3).filter(|it| it[1].starts_with(['<', '>'])).take(MOST_CUTS)
+        {
+            for (name, other) in [(&triple[0], &triple[2]), (&triple[2], &triple[0])] {
+                let (None, Some(cut @ 1..)) = (known(name), known(other)) else { continue };
+                let cut = f64::from(cut);
+                let parts = [(0.0, cut.next_down()), (cut, cut), (cut.next_up(), HUGE)];
+                let each =
+                    parts.map(|part| self.lowest(|it| if it == name { part } else { whole(it) }));
+                least = least.max(each.into_iter().fold(HUGE, f64::min));
+            }
         }
+        if least > self.activation.max(0.0) { (least / self.target).ceil() as u32 } else { 0 }
+    }
+
+    /// Its least value while each trigger is within its range; 0 if it cannot be read.
+    fn lowest(&self, range: impl Fn(&str) -> Range) -> f64 {
+        let tokens = self.tokens.iter().map(String::as_str).peekable();
+        let mut reader = Reader { tokens, range };
+        reader.choice().filter(|_| reader.tokens.next().is_none()).map_or(0.0, |value| value.0)
     }
 }
 
 struct Reader<I: Iterator, K> {
     tokens: Peekable<I>,
-    known: K,
+    range: K,
 }
 
-impl<'t, I: Iterator<Item = &'t str>, K: Fn(&str) -> Option<u32>> Reader<I, K> {
+impl<'t, I: Iterator<Item = &'t str>, K: Fn(&str) -> Range> Reader<I, K> {
     fn take(&mut self, token: &str) -> bool {
         self.tokens.next_if(|next| *next == token).is_some()
     }
@@ -76,7 +95,14 @@ impl<'t, I: Iterator<Item = &'t str>, K: Fn(&str) -> Option<u32>> Reader<I, K> {
     }
 
     fn operation(&mut self, level: usize) -> Option<Range> {
-        const LEVELS: [&[&str]; 3] = [&["<", "<=", ">", ">="], &["+", "-"], &["*", "/"]];
+        const LEVELS: [&[&str]; 6] = [
+            &["||", "or"],
+            &["&&", "and"],
+            &["<", "<=", ">", ">=", "==", "!="],
+            &["+", "-"],
+            &["*", "/"],
+            &["??"],
+        ];
         let Some(signs) = LEVELS.get(level) else { return self.operand() };
         let mut left = self.operation(level + 1)?;
         while let Some(sign) = self.tokens.next_if(|next| signs.iter().any(|it| it == next)) {
@@ -84,7 +110,17 @@ impl<'t, I: Iterator<Item = &'t str>, K: Fn(&str) -> Option<u32>> Reader<I, K> {
             if sign == "/" && right.0 <= 0.0 && right.1 >= 0.0 {
                 return None;
             }
+            if matches!(sign, "==" | "!=") {
+                let surely = f64::from(left == right && left.0 == left.1);
+                let maybe = f64::from(left.0 <= right.1 && right.0 <= left.1);
+                left = if sign == "==" { (surely, maybe) } else { (1.0 - maybe, 1.0 - surely) };
+                continue;
+            }
             left = at_the_corners(left, right, |a, b| match sign {
+                "||" | "or" => a.max(b),
+                "&&" | "and" => a.min(b),
+                // Only a trigger that fails has no value, and a cron trigger does not fail.
+                "??" => a,
                 "+" => a + b,
                 "-" => a - b,
                 "*" => a * b,
@@ -110,16 +146,26 @@ impl<'t, I: Iterator<Item = &'t str>, K: Fn(&str) -> Option<u32>> Reader<I, K> {
             return None;
         }
         if !self.take("(") {
-            return Some((self.known)(word).map_or((0.0, HUGE), |it| (it.into(), it.into())));
+            return Some((self.range)(word));
         }
-        let mut value = self.choice()?;
-        while matches!(word, "min" | "max") && self.take(",") {
-            let pick = if word == "min" { f64::min } else { f64::max };
-            value = at_the_corners(value, self.choice()?, pick);
+        let list = self.take("[");
+        let (mut value, mut count) = (self.choice()?, 1.0);
+        while self.take(",") {
+            let join: fn(f64, f64) -> f64 = match word {
+                "min" => f64::min,
+                "max" => f64::max,
+                "sum" | "mean" => |a, b| a + b,
+                _ => return None,
+            };
+            (value, count) = (at_the_corners(value, self.choice()?, join), count + 1.0);
         }
         match word {
-            _ if !self.take(")") => None,
-            "min" | "max" | "float" => Some(value),
+            _ if (list && !self.take("]")) || !self.take(")") => None,
+            "min" | "max" | "sum" | "float" => Some(value),
+            "mean" => Some((value.0 / count, value.1 / count)),
+            "abs" => Some((value.0.max(-value.1).max(0.0), value.1.max(-value.0))),
+            "round" => Some((value.0.round(), value.1.round())),
+            "int" => Some((value.0.trunc(), value.1.trunc())),
             "ceil" => Some((value.0.ceil(), value.1.ceil())),
             "floor" => Some((value.0.floor(), value.1.floor())),
             _ => None,

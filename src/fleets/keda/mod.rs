@@ -120,7 +120,8 @@ fn scale_jobs<'a>(fleets: &mut Fleets<'a>, job: &'a ScaledJob, jobs: &Jobs) {
         keeps_outdated: job.gradual,
         template: job.template.clone(),
         details: Some(&job.details),
-        charge: Some(&job.charge),
+        charge: job.charge.clone(),
+        objects: (job.pods_per_job == 1).then_some("jobs.batch"),
         ..Draft::new(&job.meta, &target, jobs.pods)
     };
     let Some(draft) = fleets.add(&job.meta, &target, &job.settings, draft) else { return };

@@ -62,6 +62,59 @@ fn fleets_share_what_other_pods_leave_of_a_quota() {
 }
 
 #[test]
+fn nothing_is_bought_for_pods_that_admission_will_refuse() {
+    let range = |limit| object("v1", "LimitRange", "range", json!({"limits": [limit]}));
+    let each = |limit| range(with(json!({"type": "Container"}), limit));
+    let hard = |hard| quota(json!({"hard": hard}));
+    for (objects, floor, cause) in [
+        (vec![each(json!({"default": {"cpu": "2"}})), hard(json!({"limits.cpu": 12}))], 2, ""),
+        (vec![each(json!({"max": {"cpu": "2"}, "min": {"cpu": "1"}}))], 10, ""),
+        (vec![each(json!({"min": {"memory": "1Mi"}})), hard(json!({"memory": "9Gi"}))], 10, ""),
+        (vec![hard(json!({"requests.memory": "9Gi"}))], 0, "needs requests.memory"),
+        (vec![hard(json!({"limits.cpu": 99}))], 0, "needs limits.cpu"),
+        (vec![each(json!({"max": {"cpu": "1"}}))], 0, "main's cpu is above the maximum"),
+        (vec![each(json!({"min": {"cpu": "2"}}))], 0, "below the minimum"),
+        (vec![each(json!({"default": {"cpu": "500m"}}))], 0, "above the default limit"),
+        (vec![range(json!({"type": "Pod", "max": {"cpu": "1"}}))], 0, "the pod's cpu"),
+    ] {
+        let mut world = World::of(objects);
+        world.put(&followed(deployment("web", 30, "1100m")));
+        let problems = world.now().problems.concat();
+        assert_eq!((world.floor(), problems.is_empty()), (floor, cause.is_empty()), "{problems}");
+        assert!(problems.contains(cause), "{problems}");
+        // A webhook may have mended what the template lacks.
+        world.put(&node("n0"));
+        world.put(&pod("web", 0, "1100m", "n0"));
+        assert_eq!(world.floor(), 10, "{cause}");
+    }
+}
+
+#[test]
+fn a_quota_on_game_servers_holds_fleets_only() {
+    let limit = quota(json!({"hard": {"count/gameservers.agones.dev": 6, "count/secrets": 0}}));
+    let world = World::of([limit, fleet("arena", 30, "1"), followed(deployment("web", 30, "1"))]);
+    assert_eq!((world.demand("arena").quota, world.demand("web").quota), (Some(6), None));
+}
+
+#[test]
+fn a_templates_gates_hold_before_any_pod_shows_them() {
+    let gates = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "queue"}]}}}});
+    let mut world = World::of([with(followed(deployment("web", 30, "1100m")), gates)]);
+    assert_eq!(world.floor(), 0);
+    for at in 0..30 {
+        world.put(&with(pod("web", at, "1100m", ""), json!({"spec": {"nodeName": null}})));
+    }
+    assert_eq!(world.floor(), 10);
+}
+
+#[test]
+fn no_node_is_bought_for_a_template_that_names_its_node() {
+    let fixed = json!({"spec": {"template": {"spec": {"nodeName": "n0"}}}});
+    let world = World::of([with(followed(deployment("web", 30, "1100m")), fixed), node("n0")]);
+    assert_eq!((world.floor(), world.plan(NOW).unplaced[0].replicas), (1, 27));
+}
+
+#[test]
 fn gated_replicas_are_bought_for_once_their_gates_lift() {
     let mut world = World::of([followed(deployment("web", 30, "1100m"))]);
     let pending = |at| with(pod("web", at, "1100m", ""), json!({"spec": {"nodeName": null}}));

@@ -4,6 +4,7 @@
 mod dry_run;
 mod next_pod;
 mod peers;
+mod refusal;
 mod samples;
 mod volumes;
 

@@ -9,7 +9,8 @@ use super::{Samples, Shapes};
 use crate::kubernetes::intern::{Name, pod_shape};
 use crate::kubernetes::json::hash;
 use crate::kubernetes::slim::{
-    LimitRange, PersistentVolumeClaim, Pod, Requests, RuntimeClass, TemplateDetails, VolumeSource,
+    LimitRange, PersistentVolumeClaim, Pod, Requests, RuntimeClass, Stated, TemplateDetails,
+    VolumeSource,
 };
 
 /// A pod template, and a pod that admission has made of it: a real one, or that of a dry run.
@@ -19,6 +20,8 @@ pub(crate) struct Template<'t> {
     pub(crate) shape: &'t Arc<PodShape>,
     pub(crate) details: &'t TemplateDetails,
     pub(crate) sample: Option<&'t Pod>,
+    /// What the sidecar requests that its controller adds, if that is known.
+    pub(crate) sidecar: Option<&'t Stated>,
 }
 
 impl Shapes<'_> {
@@ -88,13 +91,13 @@ impl Shapes<'_> {
     }
 
     /// Does what Kubernetes' own admission does: LimitRange defaults, and the RuntimeClass.
-    fn admit(&self, template: Template) -> (PodShape, Requests) {
+    pub(super) fn admit(&self, template: Template) -> (PodShape, Requests) {
         let (mut shape, mut requests) =
             (PodShape::clone(template.shape), template.details.requests.clone());
-        let mut ranges: Vec<_> =
-            self.objects.all::<LimitRange>().within(template.namespace).collect();
-        ranges.sort_unstable_by_key(|range| &range.name);
-        ranges.iter().for_each(|range| requests.default_to(&range.requests));
+        template.sidecar.inspect(|sidecar| requests.size_assumed(sidecar));
+        for range in self.limit_ranges(template.namespace) {
+            requests.default_to(&range.requests);
+        }
         if let Some(name) = &template.details.runtime_class
             && let Some(class) = self.objects.all::<RuntimeClass>().get(&Name::default(), name)
         {
@@ -104,6 +107,13 @@ impl Shapes<'_> {
         }
         shape.requests = requests.total();
         (shape, requests)
+    }
+
+    pub(super) fn limit_ranges(&self, namespace: &Name) -> Vec<&LimitRange> {
+        let ranges = self.objects.all::<LimitRange>().within(namespace);
+        let mut ranges: Vec<&LimitRange> = ranges.map(|range| &**range).collect();
+        ranges.sort_unstable_by_key(|range| &range.name);
+        ranges
     }
 }
 

@@ -18,6 +18,12 @@ pub(crate) struct LimitRange {
     pub(crate) name: Name,
     /// What a container requests if it names neither a request nor a limit.
     pub(crate) requests: Stated,
+    /// A container's limits if it names none.
+    pub(crate) limits: Stated,
+    /// The bounds on each container, and the most for a whole pod.
+    pub(crate) min: Stated,
+    pub(crate) max: Stated,
+    pub(crate) pod_max: Stated,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,10 +45,21 @@ struct Limit {
 impl Slim for LimitRange {
     fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
         let Raw::<Limits, IgnoredAny> { metadata, spec, .. } = parse(json)?;
-        let limits = spec.limits.iter().filter(|limit| limit.r#type == "Container");
-        // Each of these is the default of the next.
-        let amounts = limits.flat_map(|it| [&it.min, &it.max, &it.default, &it.default_request]);
-        Ok(Self { name: metadata.name, requests: amounts.flat_map(stated).collect() })
+        let amounts = |kind: &str, fields: fn(&Limit) -> Vec<&Amounts>| {
+            let limits = spec.limits.iter().filter(|limit| limit.r#type == kind);
+            limits.flat_map(fields).flat_map(stated).collect()
+        };
+        Ok(Self {
+            name: metadata.name,
+            // Each of these is the default of the next.
+            requests: amounts("Container", |it| {
+                vec![&it.min, &it.max, &it.default, &it.default_request]
+            }),
+            limits: amounts("Container", |it| vec![&it.max, &it.default]),
+            min: amounts("Container", |it| vec![&it.min]),
+            max: amounts("Container", |it| vec![&it.max]),
+            pod_max: amounts("Pod", |it| vec![&it.max]),
+        })
     }
 }
 

@@ -33,6 +33,8 @@ enum Measure {
     Request(String),
     /// By its place in [`Charge::LIMITED`].
     Limit(usize),
+    /// The objects of this resource, such as `jobs.batch`.
+    Count(String),
 }
 
 impl QuotaLimit {
@@ -41,7 +43,23 @@ impl QuotaLimit {
         match &self.measure {
             Measure::Request(resource) => requests.get(resource),
             Measure::Limit(at) => charge.limits.get(*at).copied().unwrap_or(0),
+            Measure::Count(_) => 0,
         }
+    }
+
+    /// Whether it counts the objects of this resource.
+    pub(crate) fn counts(&self, resource: &str) -> bool {
+        matches!(&self.measure, Measure::Count(counted) if counted == resource)
+    }
+
+    /// What it makes every container state: `requests` or `limits`, and of which resource.
+    pub(crate) fn requires(&self) -> Option<(&'static str, &str)> {
+        let required = match &self.measure {
+            Measure::Request(resource) => ("requests", &**resource),
+            Measure::Limit(at) => ("limits", *Charge::LIMITED.get(*at)?),
+            Measure::Count(_) => return None,
+        };
+        matches!(required.1, "cpu" | "memory").then_some(required)
     }
 }
 
@@ -90,7 +108,7 @@ struct Status {
     used: Amounts,
 }
 
-/// What a key of `hard` measures, and the resource whose unit it has; none if it is not of pods.
+/// What a key of `hard` measures, and the resource whose unit it has; none if it cannot hold pods back.
 fn measure(key: &str) -> Option<(Measure, &str)> {
     let resource = match key.split_once('.') {
         Some(("limits", resource)) => {
@@ -100,7 +118,7 @@ fn measure(key: &str) -> Option<(Measure, &str)> {
         Some(("requests", resource)) => resource,
         None if matches!(key, "pods" | "count/pods") => "pods",
         None if Charge::LIMITED.contains(&key) || key.starts_with("hugepages-") => key,
-        _ => return None,
+        _ => return Some((Measure::Count(key.strip_prefix("count/")?.to_owned()), key)),
     };
     Some((Measure::Request(resource.to_owned()), resource))
 }

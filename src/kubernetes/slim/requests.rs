@@ -42,18 +42,24 @@ pub(super) struct ContainerStatus {
     allocated_resources: Amounts,
 }
 
+fn containers(spec: &PodSpec, amounts: impl Fn(&Requirements) -> Stated) -> Vec<Container> {
+    let init = spec.init_containers.iter().map(|it| (it, !it.is_sidecar()));
+    let all = init.chain(spec.containers.iter().map(|it| (it, false)));
+    let containers = all.map(|(it, runs_once)| Container {
+        name: it.name.clone(),
+        runs_once,
+        assumed: it.assumed,
+        requests: amounts(&it.resources),
+    });
+    containers.collect()
+}
+
 impl Requests {
     /// With the API server's defaults: a limit without a request becomes the request.
     pub(super) fn of(spec: &PodSpec) -> Self {
-        let init = spec.init_containers.iter().map(|it| (it, !it.is_sidecar()));
-        let all = init.chain(spec.containers.iter().map(|it| (it, false)));
-        let containers = all.map(|(it, runs_once)| Container {
-            name: it.name.clone(),
-            runs_once,
-            assumed: it.assumed,
-            requests: stated(&it.resources.limits).chain(stated(&it.resources.requests)).collect(),
-        });
-        let mut requests = Self { containers: containers.collect(), ..Self::default() };
+        let containers =
+            containers(spec, |it| stated(&it.limits).chain(stated(&it.requests)).collect());
+        let mut requests = Self { containers, ..Self::default() };
         let mut pod_level = Stated::new();
         for (name, limit) in stated(&spec.resources.limits) {
             // Hugepages cannot be overcommitted, so their request is always the limit.
@@ -65,6 +71,27 @@ impl Requests {
         pod_level.extend(stated(&spec.resources.requests));
         (requests.pod_level, requests.overhead) = (pod_level, resources(&spec.overhead));
         requests
+    }
+
+    /// Its limits, which add up as requests do.
+    pub(super) fn limits_of(spec: &PodSpec) -> Self {
+        let containers = containers(spec, |resources| stated(&resources.limits).collect());
+        Self { containers, pod_level: stated(&spec.resources.limits).collect(), ..Self::default() }
+    }
+
+    /// The template's own containers, each with its name.
+    pub(crate) fn written(&self) -> impl Iterator<Item = (&str, &Stated)> {
+        self.containers.iter().filter(|it| !it.assumed).map(|it| (&*it.name, &it.requests))
+    }
+
+    pub(crate) fn has_pod_level(&self) -> bool {
+        !self.pod_level.is_empty()
+    }
+
+    /// Gives the containers that a controller will add the size that it is known to give them.
+    pub(crate) fn size_assumed(&mut self, requests: &Stated) {
+        let assumed = self.containers.iter_mut().filter(|container| container.assumed);
+        assumed.for_each(|container| container.requests.clone_from(requests));
     }
 
     /// What the scheduler sets aside for the pod.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fleetnode_core::pod::{Claim, PodShape};
+use fleetnode_core::pod::{Claim, NODE_NAME, PodShape};
 use fleetnode_core::resources::Resources;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -45,6 +45,9 @@ pub(crate) struct TemplateDetails {
     /// A hash of its annotations, which tell webhooks what to inject.
     annotations: u64,
     pub(crate) requests: Requests,
+    pub(crate) limits: Requests,
+    /// Whether its pods start behind scheduling gates.
+    pub(crate) gated: bool,
     pub(crate) runtime_class: Option<Name>,
     pub(crate) volumes: Vec<VolumeSource>,
     /// The name and the StorageClass of each of a StatefulSet's `volumeClaimTemplates`.
@@ -77,6 +80,8 @@ impl PodTemplate {
             labels: LabelSet::new(&self.labels()),
             annotations: hash(annotations),
             requests: Requests::of(spec),
+            limits: Requests::limits_of(spec),
+            gated: !spec.scheduling_gates.is_empty(),
             runtime_class: spec.runtime_class_name.clone(),
             volumes: spec.volumes.iter().filter_map(|volume| volume.source(None)).collect(),
             claim_templates: Vec::new(),
@@ -95,7 +100,7 @@ impl PodTemplate {
     pub(crate) fn unshared(&self, namespace: &str) -> PodShape {
         let mut shape = self.spec.shape(namespace, &self.labels(), &Requests::of(&self.spec));
         if !self.spec.node_name.is_empty() {
-            shape.unmodelled.push("a fixed nodeName".to_owned());
+            shape.node_selector.insert(NODE_NAME.to_owned(), self.spec.node_name.clone());
         }
         shape
     }

@@ -98,3 +98,16 @@ fn port_ranges_are_those_of_agones_controller() {
     let voice = json!({"spec": {"template": {"spec": {"ports": [{"range": "voice"}]}}}});
     assert_eq!(World::of([with(arena, voice), controller]).floor(), 6);
 }
+
+#[test]
+fn a_fleet_at_zero_gets_the_sidecar_of_agones_controller() {
+    let env = json!([
+        {"name": "SIDECAR_CPU_REQUEST", "value": "300m"},
+        {"name": "SIDECAR_MEMORY_REQUEST", "value": "0"},
+        {"name": "SIDECAR_MEMORY_LIMIT", "value": "64Mi"},
+    ]);
+    let containers = json!({"spec": {"template": {"spec": {"containers": [{"env": env}]}}}});
+    let controller = with(deployment("agones-controller", 2, "1"), containers);
+    let next = World::of([fleet("arena", 30, "1100m"), controller]).demand("arena").shape;
+    assert_eq!((next.requests.cpu, next.requests.memory), (1400, 64 << 20));
+}
