@@ -55,6 +55,10 @@ impl Story {
         closed.map(|(_, node)| node.instance.clone()).collect()
     }
 
+    fn sessions(&self) -> u32 {
+        self.cluster.fleet().sessions()
+    }
+
     fn marked(&self) -> usize {
         self.cluster.fleet().nodes.marked.values().map(Vec::len).sum()
     }
@@ -90,7 +94,7 @@ fn a_surplus_node_is_closed_emptied_and_terminated_once_its_session_has_ended() 
         let actions = story.actions(|story| story.wait(3600));
         assert_eq!(actions, [ActionKind::Closed, ActionKind::Moved], "{mode:?}");
         assert_eq!((story.closed(), story.marked(), story.desired()), (live[2..].to_vec(), 1, 3));
-        assert_eq!((story.cluster.fleet().sessions(), story.cluster.waiting()), (5, 0));
+        assert_eq!((story.sessions(), story.cluster.waiting()), (5, 0));
 
         story.set_busy(&live[2], false);
         let actions = story.actions(|story| story.wait(600));
@@ -120,7 +124,7 @@ fn a_replica_that_is_allocated_before_its_move_stays_and_is_marked() {
     story.cluster.fleet().allocate_on(&node).unwrap();
     story.carry_out();
     story.wait(20);
-    assert_eq!((story.cluster.fleet().sessions(), story.marked()), (6, 2));
+    assert_eq!((story.sessions(), story.marked()), (6, 2));
 }
 
 #[test]
