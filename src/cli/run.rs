@@ -100,7 +100,7 @@ async fn serve(
     let _done = (stop.clone().drop_guard(), done.clone().drop_guard());
     // A dry run writes nothing, so it keeps no other replica from leading.
     let leadership = if args.dry_run { Leadership::sole() } else { Leadership::default() };
-    let status = Status::new(leadership.clone());
+    let status = Status::new(leadership.clone(), args.serve.metrics_fleet_names);
     supervisor.spawn("the HTTP server", status.clone().serve_http(ports.http, done.clone()));
 
     let (refresh, regenerate) = (args.refresh_interval, args.regenerate_interval);

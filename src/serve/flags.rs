@@ -20,6 +20,9 @@ pub(crate) struct ServeFlags {
     #[arg(long, env = "FLEETNODE_HTTP_ADDRESS", default_value = "127.0.0.1:8087")]
     #[arg(value_name = "IP:PORT", value_parser = listen_address)]
     pub(super) http_address: SocketAddr,
+    /// Name fleets in /metrics to every caller, and not only on loopback
+    #[arg(long, env = "FLEETNODE_METRICS_FLEET_NAMES", value_parser = BoolishValueParser::new())]
+    pub(crate) metrics_fleet_names: bool,
     /// The gRPC server's certificate chain (PEM); the three TLS files are reloaded when they change
     #[arg(long, env = "FLEETNODE_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,

@@ -37,15 +37,16 @@ pub(super) fn router(status: Arc<Status>) -> Router {
 
 /// The host must be local too, or a web page could reach a port-forward by DNS rebinding, and a
 /// sidecar proxy would pass other pods' requests off as local.
-async fn loopback_only(request: Request, next: Next) -> Response {
+fn is_local(request: &Request) -> bool {
     let header = request.headers().get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
     let host = request.uri().authority().or(header.as_ref()).map_or("", Authority::host);
     let local = host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if local && matches!(request.extensions().get(), Some(Loopback(true))) {
-        return next.run(request).await;
-    }
-    LOOPBACK_ONLY.into_response()
+    local && matches!(request.extensions().get(), Some(Loopback(true)))
+}
+
+async fn loopback_only(request: Request, next: Next) -> Response {
+    if is_local(&request) { next.run(request).await } else { LOOPBACK_ONLY.into_response() }
 }
 
 /// It stays ready through an outage of AWS or the API server, since it still answers from memory.
@@ -59,8 +60,10 @@ async fn plan(State(status): State<Arc<Status>>) -> Response {
     text("application/json", serde_json::to_string_pretty(&plan).map(|json| json + "\n"))
 }
 
-async fn scrape(State(status): State<Arc<Status>>) -> Response {
-    let metrics = status.metrics.encode(status.engine.get(), status.leadership.is_leader());
+async fn scrape(State(status): State<Arc<Status>>, request: Request) -> Response {
+    let fleet_names = status.fleet_names || is_local(&request);
+    let metrics =
+        status.metrics.encode(status.engine.get(), status.leadership.is_leader(), fleet_names);
     text("application/openmetrics-text; version=1.0.0; charset=utf-8", metrics)
 }
 
@@ -81,7 +84,7 @@ mod tests {
     async fn code(peer: &str, local: &str, host: &str, path: &str) -> u16 {
         let from = Loopback::between(peer.parse().unwrap(), local.parse().unwrap());
         let request = http::Request::get(path).header(HOST, host).extension(from);
-        let router = router(Status::new(Default::default()));
+        let router = router(Status::new(Default::default(), false));
         router.oneshot(request.body(Body::empty()).unwrap()).await.unwrap().status().as_u16()
     }
 

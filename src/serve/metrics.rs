@@ -91,6 +91,7 @@ impl Metrics {
         &self,
         engine: Option<&Engine>,
         leads: bool,
+        fleet_names: bool,
     ) -> Result<String, fmt::Error> {
         let mut now = Scrape(Registry::with_prefix("fleetnode"));
         let outlook = engine.and_then(Engine::outlook);
@@ -104,7 +105,7 @@ impl Metrics {
             now.groups(&outlook, engine);
             now.usage(&outlook);
             now.retiring(&outlook);
-            now.fleets(&outlook);
+            now.fleets(&outlook, fleet_names);
         }
         let mut text = String::new();
         encode_registry(&mut text, &self.counted)?;
@@ -223,18 +224,30 @@ impl Scrape {
         self.gauges("group_oldest_retiring_seconds", help, oldest.into_iter());
     }
 
-    fn fleets(&mut self, outlook: &Outlook) {
+    /// Without `names`, fleets share a series: the sum of their replicas, and each kind's worst error.
+    fn fleets(&mut self, outlook: &Outlook, names: bool) {
+        let label =
+            |fleet: &dyn ToString| Vec::from_iter(names.then(|| ("fleet", fleet.to_string())));
         // A fleet may be listed once for each reason.
-        let mut unplaced = BTreeMap::<&str, f64>::new();
+        let mut unplaced = BTreeMap::<Labels, f64>::new();
         for each in &outlook.plan.unplaced {
-            *unplaced.entry(&each.fleet).or_default() += f64::from(each.replicas);
+            *unplaced.entry(label(&each.fleet)).or_default() += f64::from(each.replicas);
         }
-        let rows =
-            unplaced.into_iter().map(|(fleet, count)| (vec![("fleet", fleet.into())], count));
-        self.gauges("unplaced_replicas", "Replicas for which no node is bought", rows);
-        let rows = outlook.forecast_errors.iter().map(|(fleet, error)| {
-            (vec![("fleet", fleet.to_string()), ("kind", fleet.kind.clone())], *error)
-        });
-        self.gauges("forecast_error_ratio", "How far the fleet lately outran its trend", rows);
+        self.gauges(
+            "unplaced_replicas",
+            "Replicas for which no node is bought",
+            unplaced.into_iter(),
+        );
+        let mut errors = BTreeMap::<Labels, f64>::new();
+        for (fleet, error) in &outlook.forecast_errors {
+            let labels = [label(fleet), vec![("kind", fleet.kind.clone())]].concat();
+            let worst = errors.entry(labels).or_insert(*error);
+            *worst = worst.max(*error);
+        }
+        self.gauges(
+            "forecast_error_ratio",
+            "How far the fleet lately outran its trend",
+            errors.into_iter(),
+        );
     }
 }

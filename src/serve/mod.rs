@@ -40,6 +40,8 @@ pub(crate) struct Status {
     metrics: Arc<Metrics>,
     engine: OnceLock<Engine>,
     ready: AtomicBool,
+    /// Whether metrics name fleets to callers off loopback too.
+    fleet_names: bool,
 }
 
 impl ServeFlags {
@@ -62,9 +64,9 @@ impl ServeFlags {
 }
 
 impl Status {
-    pub(crate) fn new(leadership: Leadership) -> Arc<Self> {
+    pub(crate) fn new(leadership: Leadership, fleet_names: bool) -> Arc<Self> {
         let (engine, ready) = Default::default();
-        Arc::new(Self { leadership, metrics: Arc::new(Metrics::new()), engine, ready })
+        Arc::new(Self { leadership, metrics: Arc::new(Metrics::new()), engine, ready, fleet_names })
     }
 
     pub(crate) fn set_ready(&self) {

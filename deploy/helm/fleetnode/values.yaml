@@ -105,6 +105,8 @@ networkPolicy:
   egress: []
 
 monitoring:
+  # Name fleets in two metrics. Any pod that reaches port 8087 can then list them; see networkPolicy.httpFrom.
+  fleetNames: false
   # The first two need the Prometheus Operator's CRDs.
   serviceMonitor: false
   prometheusRule: false

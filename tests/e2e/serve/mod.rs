@@ -3,6 +3,7 @@
 mod bytes;
 mod capacity;
 mod failover;
+mod private;
 mod released;
 mod removal;
 mod rig_checks;

@@ -94,7 +94,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No node is bought for some of a fleet's replicas.
-          description: "{{ $labels.fleet }} has {{ $value }} unplaced replicas. `fleetnode plan` says why."
+          description: "{{ $value }} replicas{{ with $labels.fleet }} of {{ . }}{{ end }} are unplaced. `fleetnode plan` says whose, and why."
       - alert: FleetnodeNodeRetiringTooLong
         # Set it above your longest session.
         expr: max by (namespace, group) (fleetnode_group_oldest_retiring_seconds{job="fleetnode"}) > 12 * 3600

@@ -44,6 +44,9 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             - --http-address={{ $any }}:8087
+            {{- if .Values.monitoring.fleetNames }}
+            - --metrics-fleet-names
+            {{- end }}
             {{- if include "fleetnode.grpc" . }}
             - --grpc-address={{ $any }}:8086
             - --tls-cert=/etc/fleetnode/tls.crt
