@@ -27,10 +27,13 @@ const MODES: [Mode; 3] = [Mode::Plugin, Mode::Alongside, Mode::Standalone];
 
 /// The number of writes that were made, or the promise that was broken.
 fn run(seed: u64, mode: Mode, sabotage: Sabotage) -> Result<u32, String> {
+    run_with(seed, mode, sabotage, seed / MODES.len() as u64 % 2 == 1)
+}
+
+fn run_with(seed: u64, mode: Mode, sabotage: Sabotage, retiring: bool) -> Result<u32, String> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     fastrand::seed(seed);
-    let retiring = seed / MODES.len() as u64 % 2 == 1;
     runtime.block_on(async { Schedule::new(mode, sabotage, retiring).run().await })
 }
 
@@ -63,9 +66,11 @@ fn a_seed_gives_the_same_schedule_every_time() {
 
 /// Some schedule that keeps every promise breaks this one under the sabotage.
 fn assert_caught(mode: Mode, sabotage: Sabotage, words: &str) {
+    // Only retiring deletes replicas. It would only slow down the search for the other faults.
+    let retiring = sabotage == Sabotage::UnconditionalWrites;
     let caught = (0..1500).any(|seed| {
-        run(seed, mode, sabotage).is_err_and(|promise| promise.contains(words))
-            && run(seed, mode, Sabotage::None).is_ok()
+        run_with(seed, mode, sabotage, retiring).is_err_and(|promise| promise.contains(words))
+            && run_with(seed, mode, Sabotage::None, retiring).is_ok()
     });
     assert!(caught, "no schedule noticed {sabotage:?}");
 }
