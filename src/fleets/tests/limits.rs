@@ -111,7 +111,7 @@ fn a_templates_gates_hold_before_any_pod_shows_them() {
 fn no_node_is_bought_for_a_template_that_names_its_node() {
     let fixed = json!({"spec": {"template": {"spec": {"nodeName": "n0"}}}});
     let world = World::of([with(followed(deployment("web", 30, "1100m")), fixed), node("n0")]);
-    assert_eq!((world.floor(), world.plan(NOW).unplaced[0].replicas), (1, 27));
+    assert_eq!((world.floor(), world.plan(NOW).unplaced[0].replicas), (0, 30));
 }
 
 #[test]
