@@ -91,6 +91,7 @@ impl Nodes {
         Self { pods_per_node: pods_per_node as usize, ..Self::default() }
     }
 
+    #[cfg(test)]
     pub(super) fn pods_per_node(&self) -> usize {
         self.pods_per_node
     }
