@@ -90,13 +90,6 @@ fn nothing_is_bought_for_pods_that_admission_will_refuse() {
 }
 
 #[test]
-fn a_quota_on_game_servers_holds_fleets_only() {
-    let limit = quota(json!({"hard": {"count/gameservers.agones.dev": 6, "count/secrets": 0}}));
-    let world = World::of([limit, fleet("arena", 30, "1"), followed(deployment("web", 30, "1"))]);
-    assert_eq!((world.demand("arena").quota, world.demand("web").quota), (Some(6), None));
-}
-
-#[test]
 fn a_templates_gates_hold_before_any_pod_shows_them() {
     let gates = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "queue"}]}}}});
     let mut world = World::of([with(followed(deployment("web", 30, "1100m")), gates)]);

@@ -242,3 +242,11 @@ fn a_counter_fleet_in_files_has_the_servers_that_it_settles_at() {
     world.from_files = true;
     assert_eq!(world.demand("arena").replicas, 10);
 }
+
+#[test]
+fn a_quota_on_game_servers_holds_fleets_only() {
+    let spec = json!({"hard": {"count/gameservers.agones.dev": 6, "count/secrets": 0}});
+    let limit = object("v1", "ResourceQuota", "limit", spec);
+    let world = World::of([limit, fleet("arena", 30, "1"), followed(deployment("web", 30, "1"))]);
+    assert_eq!((world.demand("arena").quota, world.demand("web").quota), (Some(6), None));
+}
