@@ -87,7 +87,7 @@ impl State {
 impl Registry {
     /// Rebuilds everything, templates and the negative cache included, and swaps it in whole.
     ///
-    /// If the groups cannot be listed, nothing changes.
+    /// If the groups cannot all be listed, none is added or dropped.
     pub async fn regenerate(&self) -> Result<(), CloudError> {
         self.rebuild().await.map(drop)
     }
@@ -193,12 +193,31 @@ impl Registry {
         let listing: Result<_, CloudError> = async {
             let mut listing = self.0.api.groups_tagged(&filter).await?;
             names.retain(|name| listing.iter().all(|asg| asg.group.name != *name));
-            listing.extend(self.0.api.groups_named(&names).await?);
+            match self.0.api.groups_named(&names).await {
+                Ok(named) => listing.extend(named),
+                Err(error) => {
+                    self.keep_partial(listing, began);
+                    return Err(error);
+                }
+            }
             Ok(listing)
         }
         .await;
         self.update(|state| state.pace.note(listing.is_ok(), self.seed()));
         Ok((listing?, began))
+    }
+
+    /// Keeps what half a listing showed of known groups. Were a rise forgotten, a stale reply
+    /// after it would pass for the truth, and a raise from that could lower the group.
+    fn keep_partial(&self, listing: Vec<Asg>, began: Moment) {
+        self.update(|state| {
+            for asg in listing {
+                let name = asg.group.name.clone();
+                if state.groups.contains_key(&name) {
+                    state.take_group(&name, Some(asg), began);
+                }
+            }
+        });
     }
 
     async fn read_templates(&self) -> Result<(), CloudError> {

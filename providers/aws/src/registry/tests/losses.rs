@@ -35,6 +35,19 @@ async fn a_lower_size_needs_both_time_and_several_replies() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rise_is_not_forgotten_because_the_rest_of_its_refresh_failed() {
+    let world = World::new().await;
+    world.registry.register("0:9:untagged".parse().unwrap());
+    world.set_desired(12);
+    world.slow_refresh(1).await;
+    world.throttle("list");
+    pass(2).await;
+    world.heal();
+    world.set_desired(2);
+    assert_eq!(world.read().await, (12, true));
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_fresh_reply_starts_the_count_again_and_only_the_highest_size_is_confirmed() {
     let world = World::new().await;
     let replies = [(12, 12), (4, 12), (4, 12), (12, 12), (8, 12), (8, 12), (3, 8), (8, 8)];
