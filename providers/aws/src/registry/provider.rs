@@ -66,6 +66,18 @@ impl Registry {
     /// Notes a write that is about to be sent, and returns its group if that is registered.
     fn prepare(&self, name: &GroupName, write: &Write) -> Result<Option<Arc<Group>>, CloudError> {
         let mut state = self.0.state.lock();
+        // It stays registered until the loss is confirmed, but may be someone else's already.
+        let untagged = state.groups.get(name).is_some_and(|it| !state.is_chosen(&it.asg.group));
+        let resizes = matches!(
+            write,
+            Write::Desired(_) | Write::MinAndDesired { .. } | Write::Terminate { .. }
+        );
+        if untagged && resizes {
+            return Err(CloudError::Refused(format!(
+                "{name} no longer matches {}, so its size is left alone",
+                state.filter
+            )));
+        }
         let Some(entry) = state.groups.get_mut(name) else { return Ok(None) };
         if let Write::Desired(desired) | Write::MinAndDesired { desired, .. } = write
             && let Some(listed) = entry.hidden_size

@@ -90,7 +90,7 @@ impl State {
         known
     }
 
-    fn is_chosen(&self, group: &Group) -> bool {
+    pub(super) fn is_chosen(&self, group: &Group) -> bool {
         self.named.contains_key(&group.name) || self.filter.matches(&group.tags)
     }
 

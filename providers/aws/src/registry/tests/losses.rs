@@ -48,6 +48,18 @@ async fn a_rise_is_not_forgotten_because_the_rest_of_its_refresh_failed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_group_that_was_last_read_without_its_tag_is_not_resized() {
+    let world = World::new().await;
+    let tags = std::mem::take(&mut world.aws.lock().group("games").tags);
+    world.read().await;
+    let refusal = world.registry.set_desired(&PERMIT, &games(), 5).await.unwrap_err();
+    assert!(refusal.to_string().contains("no longer matches"), "{refusal}");
+    world.aws.lock().group("games").tags = tags;
+    world.read().await;
+    world.registry.set_desired(&PERMIT, &games(), 5).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_fresh_reply_starts_the_count_again_and_only_the_highest_size_is_confirmed() {
     let world = World::new().await;
     let replies = [(12, 12), (4, 12), (4, 12), (12, 12), (8, 12), (8, 12), (3, 8), (8, 8)];
