@@ -54,12 +54,35 @@ impl Fall {
     }
 }
 
+/// Notices a number that goes back to what it has just been. One of the replies was then stale.
+#[derive(Debug, Default)]
+struct Wavering {
+    last: Option<u32>,
+    /// The value before that, and when a reply first showed another.
+    before: Option<(u32, Instant)>,
+    in_doubt: bool,
+}
+
+impl Wavering {
+    fn see(&mut self, listed: u32, began: Instant) {
+        self.before.take_if(|(_, left)| began >= *left + CONFIRM_TIME);
+        self.in_doubt = self.before.is_some_and(|(value, _)| self.in_doubt || value == listed);
+        if let Some(last) = self.last.replace(listed).filter(|last| *last != listed)
+            && !self.in_doubt
+        {
+            self.before = Some((last, began));
+        }
+    }
+}
+
 /// The losses of one group that await confirmation.
 #[derive(Debug, Default)]
 pub(super) struct Losses {
     group: Option<Streak>,
     desired: Fall,
     min: Fall,
+    /// A stale `MinSize` can be the higher one, and would hide the operator's edit.
+    wavering_min: Wavering,
     instances: FxHashMap<InstanceId, Streak>,
 }
 
@@ -68,6 +91,7 @@ impl Losses {
         self.group.is_some()
             || self.desired.0.is_some()
             || self.min.0.is_some()
+            || self.wavering_min.in_doubt
             || !self.instances.is_empty()
     }
 
@@ -85,7 +109,7 @@ impl Losses {
     }
 
     pub(super) fn min_was_written(&mut self) {
-        self.min = Fall::default();
+        (self.min, self.wavering_min) = Default::default();
     }
 
     /// Puts back into a listing what it has lost, unless the loss is confirmed or explained.
@@ -97,6 +121,7 @@ impl Losses {
         let explained = believed.desired.saturating_sub(u32::try_from(ended).unwrap_or(u32::MAX));
         listed.desired = self.desired.weigh(explained, listed.desired, began);
 
+        self.wavering_min.see(listed.cloud.min, began);
         // The tags say whose MinSize it is, so an old one must not be shown beside new tags.
         let min = if listed.tags == believed.tags { believed.cloud.min } else { 0 };
         listed.cloud.min = self.min.weigh(min, listed.cloud.min, began);

@@ -71,6 +71,17 @@ async fn one_fresh_reply_starts_the_count_again_and_only_the_highest_size_is_con
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_min_size_that_comes_back_within_moments_is_in_doubt_until_it_has_lasted() {
+    let world = World::new().await;
+    let replies = [(1, false), (1, false), (1, false), (0, true), (1, true), (1, false)];
+    for (min, unconfirmed) in replies {
+        pass(15).await;
+        world.aws.lock().group("games").cloud.min = min;
+        assert_eq!(world.read().await.1, unconfirmed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_real_fall_is_confirmed_without_waiting_for_the_refresh_interval() {
     let world = World::new().await;
     world.aws.lock().group("games").cloud.min = 2;
