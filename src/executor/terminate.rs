@@ -37,11 +37,13 @@ impl GroupWriter<'_> {
         self.check_settled(group).await?;
         // A call with no reply may yet end its instance, and lower desired capacity for it.
         let (mut unanswered, now) = (self.record().ending, self.now());
+        // A stale reply can bring back the size from before a terminate, but not its instance.
+        let gone = if unanswered.is_empty() { 0 } else { group.missing() };
         unanswered.retain(|id, at| {
             elapsed(*at, now) < LATE_WRITES && group.instance(id).is_some_and(Instance::is_live)
         });
         let repeated = instances.iter().any(|instance| unanswered.contains_key(&instance.id));
-        if repeated || count > spare.saturating_sub(unanswered.len() as u32) {
+        if repeated || count > spare.saturating_sub(gone + unanswered.len() as u32) {
             return Err(self.unsettled());
         }
         Ok(())

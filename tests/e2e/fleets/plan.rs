@@ -15,9 +15,11 @@ async fn the_example_gives_what_the_manual_shows() {
     // Instances whose nodes are not in the files are room, and nothing to replace.
     launch(&aws, 3).await;
     // The limit on growth holds the tournament's first raise.
-    for (at, floor, target) in
-        [(TOURNAMENT, 134, 100), ("2031-03-08T17:50:00+01:00", 7, 7), ("2031-03-10T09:00:00Z", 8, 8)]
-    {
+    for (at, floor, target) in [
+        (TOURNAMENT, 134, 100),
+        ("2031-03-08T17:50:00+01:00", 7, 7),
+        ("2031-03-10T09:00:00Z", 8, 8),
+    ] {
         let plan = command(&aws, "plan -f - -o json")
             .args(["--at", at])
             .stdin(MANIFESTS)
