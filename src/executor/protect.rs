@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceState};
+use fleetnode_core::time::elapsed;
 use futures::{StreamExt, TryStreamExt};
 
 use super::records::LATE_WRITES;
@@ -145,8 +146,11 @@ impl GroupWriter<'_> {
     pub(super) fn forget_departed(&mut self, group: &Group) {
         let (mut missing, now) = (self.record().protected, self.now());
         let mut departed = BTreeSet::new();
+        self.state.maybe_ended.retain(|_, sent| elapsed(*sent, now) < FORGET_AFTER);
         for instance in &group.instances {
-            if missing.remove(&instance.id) && instance.state == InstanceState::Terminating {
+            let ended = instance.state == InstanceState::Terminating
+                && !self.state.maybe_ended.contains_key(&instance.id);
+            if missing.remove(&instance.id) && ended {
                 departed.insert(instance.id.clone());
             }
         }

@@ -116,6 +116,9 @@ impl GroupWriter<'_> {
         // Recorded first, so that no later leader repeats a call.
         let now = self.now();
         let ending: Vec<_> = instances.iter().map(|instance| (instance.id.clone(), now)).collect();
+        let doubted_before: Vec<_> =
+            instances.iter().map(|it| self.state.maybe_ended.contains_key(&it.id)).collect();
+        self.state.maybe_ended.extend(ending.iter().cloned());
         let start = |record: &mut Record| {
             record.ending.extend(ending);
             record.tainted = true;
@@ -130,6 +133,11 @@ impl GroupWriter<'_> {
             }
             Err(refusal) => vec![Err(refusal); instances.len()],
         };
+        for ((instance, result), doubted) in instances.iter().zip(&results).zip(doubted_before) {
+            if !doubted && !result.as_ref().is_err_and(Refusal::is_unanswered) {
+                self.state.maybe_ended.remove(&instance.id);
+            }
+        }
         let mut seen = None;
         if results.iter().any(|result| result.as_ref().is_err_and(Refusal::is_unanswered)) {
             self.state.read_at = None;

@@ -39,6 +39,9 @@ pub(super) struct GroupState {
     pub(super) lifted_at: Option<Timestamp>,
     /// Since when each instance that fleetnode protected has not been listed.
     pub(super) absent: BTreeMap<InstanceId, Timestamp>,
+    /// The instances whose terminate call has had no reply, and when it was sent. The provider takes
+    /// one for terminating if a listing then leaves it out, and it may come back.
+    pub(super) maybe_ended: BTreeMap<InstanceId, Timestamp>,
     /// Since when the cloud has said that the group does not exist.
     pub(super) gone_since: Option<Timestamp>,
     /// When the group was last released as far as it could be.
@@ -52,10 +55,12 @@ pub(super) struct GroupState {
 }
 
 impl GroupState {
-    /// Forgets all in a new term, since another leader may have acted in between.
+    /// Starts afresh in a new term, since another leader may have acted in between.
     pub(super) fn enter(&mut self, term: Term) {
         if self.term != Some(term) {
-            *self = Self { term: Some(term), ..Self::default() };
+            // This process's provider outlasts the term, and so does what it may have got wrong.
+            let maybe_ended = std::mem::take(&mut self.maybe_ended);
+            *self = Self { term: Some(term), maybe_ended, ..Self::default() };
         }
     }
 }
