@@ -102,7 +102,11 @@ impl GroupWriter<'_> {
     /// Forgets writes that can no longer land, and asks to be called when the next one cannot.
     fn expire_record(&mut self) {
         let (now, mut next) = (self.now(), None);
-        self.change_record(|record| next = record.expire(now));
+        let listed = self.listed().ok();
+        self.change_record(|record| {
+            next = record.expire(now);
+            listed.iter().for_each(|group| record.see_min_size(group.cloud.min));
+        });
         self.waited(next, Duration::ZERO);
     }
 

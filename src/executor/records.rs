@@ -88,6 +88,17 @@ impl Record {
         next
     }
 
+    /// Names a floor that landed late in the copy, so that it is still known as fleetnode's if
+    /// the tags are not written before the unanswered write is forgotten.
+    pub(super) fn see_min_size(&mut self, listed: u32) {
+        if let Some((copy, _)) = &mut self.min_size
+            && !copy.names(listed)
+            && self.unanswered_min_size.contains_key(&listed)
+        {
+            copy.old = listed;
+        }
+    }
+
     /// Takes over times from another process's clock, which may have been hours ahead or behind.
     pub(super) fn restart_timers(&mut self, now: Timestamp) {
         // A copy with two floors is of a write that nobody saw through.
@@ -207,6 +218,18 @@ mod tests {
         record.restart_timers(at(1000));
         record.expire(at(1000));
         assert_eq!(record.unanswered_min_size, Unanswered::from([(3, at(990)), (4, at(1000))]));
+    }
+
+    #[test]
+    fn a_floor_that_was_seen_to_land_late_is_remembered_and_an_edit_is_not() {
+        let sent = Timestamp::UNIX_EPOCH;
+        let min_size = Some((Marks { operator: 1, old: 1, new: 7, install: 7 }, sent));
+        let unanswered_min_size = [(8, sent)].into();
+        let mut record = Record { min_size, unanswered_min_size, ..Default::default() };
+        record.see_min_size(8);
+        record.see_min_size(3);
+        record.expire(after(sent, UNANSWERED_FOR));
+        assert_eq!(record.min_size.unwrap().0, Marks { operator: 1, old: 8, new: 7, install: 7 });
     }
 
     #[test]
