@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::CloudProvider;
+use fleetnode_core::cluster::Cluster;
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
 use fleetnode_core::retiring::{Cause, Retiring};
@@ -20,6 +21,13 @@ pub(crate) struct Backends {
 
 #[async_trait]
 pub(crate) trait NodeAccess: Send + Sync {
+    /// The name of a node with this provider ID that the watches have not `seen` yet.
+    async fn just_joined(
+        &self,
+        provider_id: &str,
+        seen: &Cluster,
+    ) -> Result<Option<String>, ApiError>;
+
     /// What makes the node busy, if anything does.
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError>;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use fleetnode_core::cluster::REMOVAL_TAINT;
+use fleetnode_core::cluster::{Cluster, REMOVAL_TAINT};
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
 use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
@@ -34,6 +34,34 @@ impl LiveNodes {
 
 #[async_trait]
 impl NodeAccess for LiveNodes {
+    async fn just_joined(
+        &self,
+        provider_id: &str,
+        seen: &Cluster,
+    ) -> Result<Option<String>, ApiError> {
+        // No selector takes a provider ID, so only names are listed, and only new nodes are read.
+        let seen: BTreeSet<&str> = seen.nodes.iter().map(|node| &*node.name).collect();
+        let nodes = Api::<Node>::all(self.client.clone());
+        let mut params = ListParams::default().limit(500);
+        loop {
+            let page = call(|| "list the nodes".to_owned(), nodes.list_metadata(&params)).await?;
+            for listed in page.items {
+                let name = listed.name_any();
+                if seen.contains(name.as_str()) {
+                    continue;
+                }
+                let id = self.node(&name).await?.and_then(|node| node.spec?.provider_id);
+                if id.as_deref() == Some(provider_id) {
+                    return Ok(Some(name));
+                }
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
         self.watches.busy_now(node).await.map_err(|error| {
             ApiError::new(

@@ -176,6 +176,15 @@ impl GroupWriter<'_> {
         decrement: bool,
         outlook: &Outlook,
     ) -> Result<(), Refusal> {
+        // A watch that lags may hide the node, which would then get neither taint nor check.
+        if outlook.node(instance).is_none()
+            && !outlook.cluster.stale
+            && let Some(name) =
+                self.executor.nodes.just_joined(&instance.provider_id, &outlook.cluster).await?
+        {
+            let message = format!("{} has just joined as node {name}; ask again", instance.id);
+            return Err(Refusal::Unavailable(message));
+        }
         // The call may land late, when cluster-autoscaler has given up and lifted its own taint.
         for Node { name, .. } in outlook.nodes(instance) {
             match self.send(self.executor.nodes.set_taint(&self.permit, name, true)).await {

@@ -86,6 +86,11 @@ impl SimCluster {
 
 #[async_trait]
 impl NodeAccess for SimCluster {
+    /// Its snapshots never lag.
+    async fn just_joined(&self, _: &str, _: &Cluster) -> Result<Option<String>, ApiError> {
+        Ok(None)
+    }
+
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
         let busy = self.node_is(node, |node| node.sessions() > 0);
         Ok(busy.then(|| "an allocated server".to_owned()))

@@ -1,6 +1,7 @@
 //! The API server as one process meets it: down, or with no reply to a call that it carried out.
 
 use async_trait::async_trait;
+use fleetnode_core::cluster::Cluster;
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
 use fleetnode_core::retiring::{Cause, Retiring};
@@ -78,6 +79,16 @@ impl Link {
 
 #[async_trait]
 impl NodeAccess for Link {
+    async fn just_joined(
+        &self,
+        provider_id: &str,
+        seen: &Cluster,
+    ) -> Result<Option<String>, ApiError> {
+        let is_new = seen.nodes.iter().all(|node| *node.name != *provider_id);
+        let joined = self.world.cluster.fleet().nodes.id(provider_id).is_some();
+        self.call(async { Ok((is_new && joined).then(|| provider_id.to_owned())) }).await
+    }
+
     async fn busy(&self, node: &str) -> Result<Option<String>, ApiError> {
         let busy = self.call(self.world.cluster.busy(node)).await?;
         // No check could stop this, so a closed node must have no Ready server by now.
