@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::price::Price;
 use super::selection::{ChosenBy, cluster_named_by};
 use crate::cluster::NodeShape;
 use crate::min_size;
@@ -105,6 +106,12 @@ pub struct Group {
     pub launch_suspended: bool,
     /// Whether the cloud will end no instance.
     pub terminate_suspended: bool,
+    /// What it launches now, such as a template and its version. It changes when they do.
+    pub revision: Option<Arc<str>>,
+    /// Who else is replacing its instances now, such as `an instance refresh`.
+    pub rolled_by: Option<String>,
+    /// What a new instance costs, if that is known.
+    pub price: Option<Price>,
     /// Why fleetnode must not size this group, such as capacity that is not counted in instances.
     pub refused: Option<String>,
     /// Risky settings and skipped tags, each with its remedy.
@@ -135,6 +142,9 @@ impl Group {
             launch_failure: None,
             launch_suspended: false,
             terminate_suspended: false,
+            revision: None,
+            rolled_by: None,
+            price: None,
             refused: None,
             warnings: Vec::new(),
         }
@@ -194,12 +204,24 @@ pub struct Instance {
     pub protected: bool,
     /// Whether the cloud's latest reply left it out, which is not believed yet.
     pub unconfirmed: bool,
+    /// How it differs from what its group launches now. One that is not known to differ is current.
+    pub outdated: Option<Arc<str>>,
+    /// The most pressing notice that the cloud has given for it.
+    pub notice: Option<Notice>,
 }
 
 impl Instance {
     /// An unprotected instance.
     pub fn new(id: InstanceId, provider_id: &str, state: InstanceState) -> Self {
-        Self { id, provider_id: provider_id.into(), state, protected: false, unconfirmed: false }
+        Self {
+            id,
+            provider_id: provider_id.into(),
+            state,
+            protected: false,
+            unconfirmed: false,
+            outdated: None,
+            notice: None,
+        }
     }
 
     /// Whether it counts towards desired capacity.
@@ -219,6 +241,28 @@ pub enum InstanceState {
     Terminating,
     /// Listed but not capacity: on standby, in a warm pool, or in a state that is not known.
     Inactive,
+}
+
+/// The cloud's word that it will, or may, end an instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// It takes the Spot instance back at this time.
+    SpotWarning(Timestamp),
+    /// It stops or reboots the instance from this time on.
+    Maintenance(Timestamp),
+    /// The Spot instance is at a raised risk of being taken back.
+    Rebalance,
+}
+
+impl Notice {
+    /// When the instance ends, if the cloud has said.
+    pub fn deadline(self) -> Option<Timestamp> {
+        match self {
+            Self::SpotWarning(at) | Self::Maintenance(at) => Some(at),
+            Self::Rebalance => None,
+        }
+    }
 }
 
 /// A launch that the cloud could not carry out.

@@ -1,6 +1,7 @@
 //! The cloud as fleetnode uses it: groups, instances and the calls that change them.
 
 mod group;
+mod price;
 mod selection;
 
 use std::collections::BTreeMap;
@@ -13,8 +14,9 @@ use crate::gate::{GateClosed, Permit};
 pub use crate::pod::{Effect, Labels, Taint};
 pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
-    LaunchFailure,
+    LaunchFailure, Notice,
 };
+pub use price::{Money, Price, PriceSource};
 pub(crate) use selection::cluster_named_by;
 pub use selection::{ChosenBy, NamedGroup, SelectionError, TagFilter};
 
