@@ -33,6 +33,8 @@ pub(crate) struct Share {
     pub(crate) set: usize,
     /// Pods that are on the group's nodes, old ones of a rollout aside.
     pub(crate) running: u64,
+    /// Those among them that ask for other resources than the next pod will.
+    pub(crate) other_size: u64,
     pub(crate) outgoing: u64,
     pub(crate) coming: Counts,
 }
@@ -56,6 +58,7 @@ pub(crate) struct PodCounter<'a> {
 #[derive(Clone, Default)]
 struct Here {
     running: u32,
+    other_size: u32,
     outgoing: u32,
     seen: bool,
 }
@@ -107,7 +110,11 @@ impl<'a> PodCounter<'a> {
             if !std::mem::replace(&mut here.seen, true) {
                 self.seen_here.push(at);
             }
-            here.running += u32::from(pod.role == Role::Replica);
+            if pod.role == Role::Replica {
+                let next = &self.cluster.fleets[at].shape;
+                here.running += 1;
+                here.other_size += u32::from(pod.shape.requests != next.requests);
+            }
             here.outgoing += u32::from(pod.role == Role::Outgoing);
         }
     }
@@ -118,12 +125,12 @@ impl<'a> PodCounter<'a> {
         let shares = self.seen_here.drain(..).map(|set| {
             let (here, pods) = (&mut self.here[set], &mut self.pods[set]);
             let (running, outgoing) = (here.running.into(), here.outgoing.into());
-            *here = Here::default();
+            let other_size = std::mem::take(here).other_size.into();
             pods.running += running;
             pods.outgoing += outgoing;
             pods.inside |= registered;
             pods.outside |= !registered;
-            Share { set, running, outgoing, ..Share::default() }
+            Share { set, running, other_size, outgoing, ..Share::default() }
         });
         shares.collect()
     }

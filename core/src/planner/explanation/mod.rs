@@ -71,7 +71,9 @@ fn fleets(pool: &Pool, sets: &[PodSet], reasons: &mut Vec<Reason>) {
 fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
     let per_node = pool.per_node(set.shape);
     let up_to = |tier| share.running + share.coming.up_to(tier);
-    let nodes = |tier| up_to(tier).div_ceil(per_node.max(1));
+    // Pods of several sizes make no simple sum.
+    let other_size = share.other_size;
+    let nodes = |tier| (other_size == 0).then(|| up_to(tier).div_ceil(per_node.max(1)));
     let fit = pool.new_node().and_then(|(_, room)| room.tightest(set.shape)).map(|limit| Fit {
         resource: limit.name.to_owned(),
         pod_takes: limit.takes,
@@ -84,7 +86,7 @@ fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
     };
     let fleet = || Arc::clone(&demand.fleet);
     let (replicas, by) = (demand.replicas.into(), demand.decided_by.clone());
-    reasons.push(Reason::Decided { fleet: fleet(), replicas, by, here, fit });
+    reasons.push(Reason::Decided { fleet: fleet(), replicas, by, here, other_size, fit });
     if let old_pods @ 1.. = share.outgoing {
         let (surge, stalled) = (demand.surge.into(), demand.rollout_stalled);
         reasons.push(Reason::Rollout { fleet: fleet(), surge, old_pods, stalled });

@@ -54,6 +54,8 @@ pub enum Reason {
         replicas: u64,
         by: String,
         here: u64,
+        /// Those that run at another size than the next pod will.
+        other_size: u64,
         fit: Option<Fit>,
     },
     /// Unschedulable pods of no fleet.
@@ -73,20 +75,20 @@ pub enum Reason {
         replicas: u64,
         source: String,
         more: u64,
-        nodes: u64,
+        nodes: Option<u64>,
     },
     /// New pods of a rollout that do not fit where the old ones are.
     LargerPods {
         fleet: Arc<FleetRef>,
         more: u64,
-        nodes: u64,
+        nodes: Option<u64>,
     },
     Forecast {
         fleet: Arc<FleetRef>,
         replicas: u64,
         basis: &'static str,
         more: u64,
-        nodes: u64,
+        nodes: Option<u64>,
     },
     /// The fleets that are not spelled out.
     OtherFleets {
@@ -183,16 +185,26 @@ impl Display for Reason {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let [pod, replica, node] =
             ["pod", "replica", "node"].map(|noun| move |count: &u64| Count(*count, noun));
-        let adds = |f: &mut Formatter, more, nodes| {
-            write!(f, " That is {more} more here, so {} in all.", node(nodes))
+        let adds = |f: &mut Formatter, more, nodes: &Option<u64>| match nodes {
+            Some(nodes) => write!(f, " That is {more} more here, so {} in all.", node(nodes)),
+            None => write!(f, " That is {more} more here."),
         };
         match self {
-            Self::Decided { fleet, replicas, by, here, fit } => {
+            Self::Decided { fleet, replicas, by, here, other_size, fit } => {
                 write!(f, "{fleet} wants {}{}", replica(replicas), aside("decided by ", by))?;
                 if here != replicas {
                     write!(f, ", and this group counts {here}")?;
                 }
-                write!(f, ".{}", room_for(*here, fit.as_ref()))
+                match (other_size, fit) {
+                    (1.., Some(Fit { resource, pod_takes, pods, .. })) => write!(
+                        f,
+                        ". A new one takes {}, and a node has room for {pods}. The group has {} of \
+                         another size, and counts each as it is.",
+                        Amount(resource, *pod_takes),
+                        pod(other_size)
+                    ),
+                    _ => write!(f, ".{}", room_for(*here, fit.as_ref())),
+                }
             }
             Self::Unschedulable { pods, fit } => {
                 let sum = room_for(*pods, fit.as_ref());
