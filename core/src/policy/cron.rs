@@ -1,6 +1,6 @@
-//! Cron lines as Agones and KEDA read them.
+//! Cron lines as Agones, KEDA and CronJobs read them.
 //!
-//! Both use Go's robfig/cron, from which the Rust cron libraries differ: weekday 7, `L` and `#`
+//! All use Go's robfig/cron, from which the Rust cron libraries differ: weekday 7, `L` and `#`
 //! are errors, `*/2` restricts a day field, a time that daylight saving skips does not fire, and
 //! one that it repeats fires twice.
 
@@ -94,8 +94,8 @@ impl Field {
 }
 
 /// Five cron fields in a time zone.
-#[derive(Debug, Clone)]
-pub(super) struct Cron {
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cron {
     minute: Field,
     hour: Field,
     day: Field,
@@ -105,6 +105,11 @@ pub(super) struct Cron {
 }
 
 impl Cron {
+    /// Reads five fields or a shorthand such as `@daily`, in the IANA zone of this name.
+    pub fn new(line: &str, zone: &str) -> Result<Self, String> {
+        Self::parse(expand_shorthand(line), time_zone(zone)?)
+    }
+
     pub(super) fn parse(line: &str, zone: TimeZone) -> Result<Self, String> {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let [minute, hour, day, month, weekday] = fields[..] else {
@@ -124,7 +129,7 @@ impl Cron {
     }
 
     /// The first firing strictly after `after`, if there is one within five years.
-    pub(super) fn next(&self, after: Timestamp) -> Option<Timestamp> {
+    pub fn next(&self, after: Timestamp) -> Option<Timestamp> {
         let mut from = after.checked_add(SignedDuration::from_nanos(1)).ok()?;
         let last_year = self.zone.to_datetime(from).year().saturating_add(YEARS);
         // Between two changes of offset the wall clock runs evenly, so each stretch is searched
@@ -138,6 +143,20 @@ impl Cron {
                 _ => return Some(firing),
             }
         }
+    }
+
+    /// The last firing that is after `since` and no later than `now`.
+    pub fn last(&self, since: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        let (mut last, mut until) = (self.next(since).filter(|first| *first <= now)?, now);
+        // Firings are a minute apart at least, and none lies after `until`.
+        while until.duration_since(last) >= SignedDuration::from_mins(1) {
+            let middle = last.checked_add(until.duration_since(last) / 2).ok()?;
+            match self.next(middle).filter(|later| *later <= now) {
+                Some(later) => last = later,
+                None => until = middle,
+            }
+        }
+        Some(last)
     }
 
     /// The first matching wall-clock time that is `from` or later.

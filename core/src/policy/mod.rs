@@ -17,6 +17,7 @@ mod tests;
 mod trigger;
 
 pub use compile::Invalid;
+pub use cron::Cron;
 pub use order::{DeletionOrder, Direction, Priority, Scheduling};
 pub use rules::{Answer, Bound, Decision, Entry, Outcome, PolicyError, Remote, Rules};
 pub use spec::{

@@ -46,6 +46,12 @@ impl CronTrigger {
         self.phase(now).active.then_some(self.replicas)
     }
 
+    /// When the window that is open at `now` began, if that was after `since`.
+    pub fn opened(&self, since: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        // A `start` may fire again within a window, and opens nothing then.
+        self.start.next(self.end.last(since, now).unwrap_or(since)).filter(|start| *start <= now)
+    }
+
     /// The next time that it may turn on or off.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         self.phase(now).until

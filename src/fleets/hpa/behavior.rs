@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::kubernetes::json::Quantity;
+use crate::kubernetes::json::{Quantity, parse_part};
 
 /// The controller's default `--horizontal-pod-autoscaler-sync-period`.
 const SYNC: Duration = Duration::from_secs(15);
@@ -14,7 +15,7 @@ const HORIZON: Duration = Duration::from_secs(1800);
 /// `spec.behavior.scaleUp`.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct ScaleUp {
+pub(in crate::fleets) struct ScaleUp {
     stabilization_window_seconds: u32,
     select_policy: Select,
     policies: Vec<Policy>,
@@ -49,7 +50,7 @@ const DEFAULT_POLICIES: [Policy; 2] = [
     Policy { unit: Unit::Percent, value: 100, period_seconds: 15 },
 ];
 /// Every policy is tried at every sync, and the API server sets no limit on their number.
-pub(super) const MOST_POLICIES: usize = 32;
+const MOST_POLICIES: usize = 32;
 
 impl Policy {
     fn period(self) -> Duration {
@@ -67,12 +68,18 @@ impl Policy {
 }
 
 impl ScaleUp {
-    pub(super) fn policies(&self) -> usize {
-        self.policies.len()
+    /// Reads the `behavior` that is at `field`.
+    pub(in crate::fleets) fn read(field: &str, behavior: &Value) -> Result<Self, String> {
+        let field = format!("{field}.scaleUp");
+        let read: Self = parse_part::<Option<_>>(&field, &behavior["scaleUp"])?.unwrap_or_default();
+        if read.policies.len() > MOST_POLICIES {
+            return Err(format!("{field}.policies: has more than {MOST_POLICIES}"));
+        }
+        Ok(read)
     }
 
     /// Whether it doubles at every sync, which no boot time can tell from no limit at all.
-    pub(super) fn is_default(&self) -> bool {
+    pub(in crate::fleets) fn is_default(&self) -> bool {
         (self.policies.is_empty() || self.policies == DEFAULT_POLICIES)
             && (self.stabilization_window_seconds, self.select_policy) == (0, Select::Max)
     }
@@ -86,12 +93,34 @@ impl ScaleUp {
         self.tolerance.map_or(100, |tolerance| tolerance.of("cpu"))
     }
 
+    /// As [`steps`](Self::steps), for a rise that began from rest this long ago.
+    pub(in crate::fleets) fn steps_after(
+        &self,
+        replicas: u32,
+        max: u32,
+        ago: Duration,
+    ) -> Vec<(Duration, u32)> {
+        let steps = self.steps_within(ago + HORIZON, replicas, max, None, &[]).into_iter();
+        steps.map(|(wait, count)| (wait.saturating_sub(ago), count)).collect()
+    }
+
     /// The counts from `replicas` on, each with the wait for it, if the metrics ask for `max` from now.
     ///
     /// `last_step` is the time since a step that used up its policies. `asked` says for how long the
     /// metrics have asked for at least each count.
     pub(super) fn steps(
         &self,
+        replicas: u32,
+        max: u32,
+        last_step: Option<Duration>,
+        asked: &[(Duration, u32)],
+    ) -> Vec<(Duration, u32)> {
+        self.steps_within(HORIZON, replicas, max, last_step, asked)
+    }
+
+    fn steps_within(
+        &self,
+        horizon: Duration,
         replicas: u32,
         max: u32,
         last_step: Option<Duration>,
@@ -107,7 +136,7 @@ impl ScaleUp {
         };
         let mut steps = vec![(Duration::ZERO, replicas)];
         let (mut count, mut wait) = (replicas, Duration::ZERO);
-        while count < max && wait <= HORIZON {
+        while count < max && wait <= horizon {
             let limits = policies.iter().map(|policy| match last_step {
                 Some(ago) if ago + wait < used_up(policy) => replicas,
                 _ => {

@@ -11,6 +11,7 @@ use fleetnode_core::demand::Known;
 use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 
+pub(super) use self::behavior::ScaleUp;
 pub(crate) use self::object::Hpa;
 use super::draft::{Context, Draft, Fleets};
 use super::kind::{DecidesCounts, FleetKind};

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::behavior::{MOST_POLICIES, ScaleUp};
+use super::behavior::ScaleUp;
 use crate::kubernetes::json::{Count, parse};
 use crate::kubernetes::slim::meta::{Condition, Raw};
 use crate::kubernetes::slim::{Meta, Settings, Target};
@@ -58,13 +58,7 @@ struct Spec {
     #[serde(default)]
     metrics: Vec<Value>,
     #[serde(default)]
-    behavior: Behavior,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Behavior {
-    scale_up: ScaleUp,
+    behavior: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,10 +90,7 @@ impl Slim for Hpa {
                 metric(wanted, seen).map_err(|fault| format!("spec.metrics[{at}].{fault}"))?,
             );
         }
-        let behavior = spec.behavior.scale_up;
-        if behavior.policies() > MOST_POLICIES {
-            return Err(format!("spec.behavior.scaleUp.policies: has more than {MOST_POLICIES}"));
-        }
+        let behavior = ScaleUp::read("spec.behavior", &spec.behavior)?;
         let find = |kind| Condition::find(&status.conditions, kind);
         // Without metrics, the other conditions are left over from an earlier sync.
         let active = !find("ScalingActive").is_some_and(|active| active.is(false));

@@ -9,6 +9,7 @@ mod triggers;
 
 use fleetnode_core::demand::Known;
 use fleetnode_core::forecast::Level;
+use fleetnode_core::time::elapsed;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::jobs::ScaledJob;
@@ -100,8 +101,14 @@ fn scale_object(fleets: &mut Fleets<'_>, object: &ScaledObject) {
     for window in &schedule.windows {
         let replicas = window.replicas.max(object.min).min(object.max);
         let window = Known { replicas, reason: format!("{scaler}, {}", window.reason), ..*window };
-        // Files do not tell how far a window that is open has got.
-        if draft.demand.scale_up.is_empty() || context.from_files {
+        if context.from_files && !object.behavior.is_default() {
+            // Files do not tell how far the HPA has got, so it is followed from the window's start.
+            let at = window.from.max(context.now);
+            let (opened, earlier) = object.triggers.last_rise(at);
+            let start = earlier.max(draft.demand.replicas).max(object.min).max(1).min(replicas);
+            let steps = object.behavior.steps_after(start, replicas, elapsed(opened, at));
+            draft.demand.known.extend(hpa::in_steps(&window, &steps, context.now));
+        } else if draft.demand.scale_up.is_empty() || context.from_files {
             draft.demand.known.push(window);
         } else {
             draft.demand.known.extend(hpa::in_steps(&window, &draft.demand.scale_up, context.now));

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::formula::Formula;
 use super::triggers::{Combine, Triggers};
+use crate::fleets::hpa::ScaleUp;
 use crate::kubernetes::json::{Count, parse};
 use crate::kubernetes::slim::meta::{Condition, Raw, RawMeta};
 use crate::kubernetes::slim::{Meta, Settings, Target};
@@ -21,6 +22,8 @@ pub(crate) struct ScaledObject {
     pub(crate) max: u32,
     pub(crate) idle: Option<u32>,
     pub(super) triggers: Triggers,
+    /// What KEDA will give its HPA.
+    pub(super) behavior: ScaleUp,
     /// The count that `paused-replicas` holds.
     pub(crate) paused_at: Option<u32>,
     /// Whether it is kept from scaling out.
@@ -88,6 +91,10 @@ impl Slim for ScaledObject {
             settings: metadata.settings(faults),
             unready: status.unready().map(str::to_owned),
             triggers: Triggers::read(&spec.triggers, combine, faults),
+            behavior: ScaleUp::read(
+                "spec.advanced.horizontalPodAutoscalerConfig.behavior",
+                &spec.advanced["horizontalPodAutoscalerConfig"]["behavior"],
+            )?,
             paused_at: metadata.read_annotation(
                 "autoscaling.keda.sh/paused-replicas",
                 faults,

@@ -192,6 +192,25 @@ fn a_cron_window_fills_no_faster_than_the_hpas_behavior() {
 }
 
 #[test]
+fn in_files_a_window_fills_from_its_start_as_its_scaled_objects_behavior_allows() {
+    let policies = json!([{"type": "Pods", "value": 2, "periodSeconds": 600}]);
+    let config = json!({"behavior": {"scaleUp": {"policies": policies}}});
+    let peak = with(cron(90), json!({"metadata": {"start": "0 15 * * *"}}));
+    let mut world = World::of([
+        deployment("web", 3, "4"),
+        scaled_object(json!({
+            "minReplicaCount": 3,
+            "advanced": {"horizontalPodAutoscalerConfig": config},
+            "triggers": [cron(30), peak],
+        })),
+    ]);
+    world.from_files = true;
+    let floor = |at| world.plan(&format!("2031-03-08T{at}:00Z")).groups[0].floor;
+    let times = ["13:00", "13:59", "14:05", "14:59", "19:00", "20:05", "21:05", "22:00"];
+    assert_eq!(times.map(floor), [3, 5, 5, 17, 30, 32, 44, 3]);
+}
+
+#[test]
 fn in_files_only_its_windows_keep_up_the_target_of_cron_triggers() {
     let queue = json!({"type": "rabbitmq"});
     for (triggers, floors) in [(json!([cron(9)]), [0, 3]), (json!([cron(9), queue]), [10, 10])] {
@@ -226,6 +245,9 @@ fn a_gradual_rollout_replaces_no_running_job() {
         });
         let world = World::of(running.chain([scaled_job(with(larger.clone(), gradual))]));
         assert_eq!((world.floor(), world.count(Role::Replica)), (4, 12));
+        let reasons = world.plan(NOW).groups[0].reasons.to_string();
+        assert!(reasons.contains("has 12 pods of another size"), "{reasons}");
+        assert!(reasons.contains("need 4 nodes") && !reasons.contains("12 nodes"), "{reasons}");
     }
 }
 

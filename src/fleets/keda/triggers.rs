@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetnode_core::demand::Known;
 use fleetnode_core::policy::CronTrigger;
+use fleetnode_core::time::before;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -15,6 +17,8 @@ use crate::kubernetes::json::{Compiled, Text, TextMap, parse_part};
 
 /// An object has room for ten thousand, and every fleet's plan would wait for them.
 const MOST_CRONS: usize = 100;
+/// How far back the opening of a window is looked for.
+const LONGEST_RISE: Duration = Duration::from_secs(24 * 3600);
 
 /// The triggers whose future is written down.
 #[derive(Debug)]
@@ -134,6 +138,20 @@ impl Triggers {
             }),
             Combine::Otherwise => 0,
         }
+    }
+
+    /// When the count that is asked for at `at` was first asked for, and the count before that.
+    pub(super) fn last_rise(&self, at: Timestamp) -> (Timestamp, u32) {
+        let active = |at| {
+            let each = self.crons.iter().filter_map(|it| Some((it, it.trigger.replicas_at(at)?)));
+            each.collect::<Vec<_>>()
+        };
+        let (since, asked) = (before(at, LONGEST_RISE), self.count(&active(at)));
+        let openings = active(at).into_iter().map(|(cron, _)| {
+            let opened = cron.trigger.opened(since, at).unwrap_or(since);
+            (opened, self.count(&active(before(opened, Duration::from_secs(1)))))
+        });
+        openings.filter(|(_, earlier)| *earlier < asked).max().unwrap_or((since, 0))
     }
 
     /// It is worked out again only when a trigger has turned on or off.
