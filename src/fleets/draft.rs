@@ -9,6 +9,7 @@ use fleetnode_core::pod::PodShape;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
+use super::exclusive;
 use super::kind::View;
 use crate::kubernetes::slim::{
     Charge, Meta, Pod, Settings, Stated, Target, TemplateDetails, Workload,
@@ -95,6 +96,8 @@ pub(super) struct Seen<'a> {
     pub(super) staying: u32,
     pub(super) outgoing: u32,
     pub(super) gated: u32,
+    /// Those that wait for a `ReadWriteOncePod` claim which another pod has.
+    pub(super) kept_out: u32,
     /// The newest pod of the current template, one that was not resized if possible, with its shape.
     pub(super) newest: Option<(&'a Pod, Arc<PodShape>)>,
 }
@@ -152,6 +155,23 @@ impl<'a> Draft<'a> {
         self.demand.replicas = self.demand.replicas.min(most);
         self.demand.max_replicas = Some(most);
         self.demand.known.clear();
+    }
+
+    /// Of replicas that share a `ReadWriteOncePod` claim one runs, unless another pod has it.
+    fn limit_to_claims(&mut self, objects: &Objects) {
+        let volumes = self.details.map_or(&[][..], |template| &template.volumes);
+        let Some(claim) = exclusive::claims(objects, self.namespace, volumes).next() else {
+            return;
+        };
+        let is_taken = self.seen.kept_out > 0 && self.seen.kept_out == self.seen.staying;
+        let (demand, most) = (&mut self.demand, u32::from(!is_taken));
+        if demand.replicas > most {
+            demand.replicas = most;
+            demand.decided_by +=
+                &format!(", less those that wait for ReadWriteOncePod claim {claim}");
+        }
+        demand.known.iter_mut().for_each(|known| known.replicas = known.replicas.min(most));
+        (demand.max_replicas, self.surge) = (Some(most), Share::Pods(0));
     }
 
     pub(super) fn expire(&mut self, at: Option<Timestamp>) {
@@ -350,9 +370,10 @@ impl<'a> Fleets<'a> {
 
     pub(super) fn settle(&mut self, shapes: &mut Shapes) {
         self.context.samples.keep(self.drafts.iter().map(|draft| &draft.demand.fleet));
-        self.drafts
-            .iter_mut()
-            .for_each(|draft| draft.settle(shapes, self.context, &mut self.problems));
+        for draft in &mut self.drafts {
+            draft.limit_to_claims(self.objects);
+            draft.settle(shapes, self.context, &mut self.problems);
+        }
     }
 
     pub(super) fn finish(mut self, cluster: &mut Cluster) {

@@ -3,6 +3,7 @@
 pub(crate) mod agones;
 mod autoscaler;
 mod draft;
+mod exclusive;
 mod files;
 pub(crate) mod flagger;
 pub(crate) mod fleet_scaler;

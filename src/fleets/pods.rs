@@ -8,6 +8,7 @@ use fleetnode_core::pod::PodShape;
 use rustc_hash::FxHashMap;
 
 use super::draft::{Draft, Fleets};
+use super::exclusive::Holders;
 use super::kind::{Member, Verdict};
 use super::sessions::{self, Judges};
 use crate::kubernetes::slim::{Node, Pod, Target};
@@ -25,7 +26,7 @@ pub(super) fn place<'s, 'a: 's>(
     cluster.nodes = nodes.iter().map(|node| empty(node, shapes)).collect();
     let places: FxHashMap<&Name, usize> = nodes.iter().map(|node| &node.name).zip(0..).collect();
 
-    let mut sorter = Sorter::new(fleets);
+    let (mut sorter, holders) = (Sorter::new(fleets), Holders::new(objects));
     for pod in objects.pods.iter().filter(|pod| !pod.finished) {
         let node = match &pod.node {
             None if pod.daemon || pod.deleting => continue,
@@ -49,6 +50,13 @@ pub(super) fn place<'s, 'a: 's>(
             }
             // The scheduler does not see it yet.
             None if pod.gated => {}
+            None if holders.keep_out(pod) => {
+                let place = sorted.fleet.filter(|_| sorted.role == Role::Replica);
+                if let Some(draft) = place.and_then(|at| sorter.fleets.drafts.get_mut(at as usize))
+                {
+                    draft.seen.kept_out += 1;
+                }
+            }
             None => cluster.pending.push(sorted),
         }
     }

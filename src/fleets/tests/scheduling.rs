@@ -155,3 +155,25 @@ fn a_stateful_sets_replicas_go_back_to_their_volumes() {
     assert_eq!((plan.groups[0].floor, plan.unplaced[0].replicas), (1, 1));
     assert!(plan.unplaced[0].reason.contains("volume"), "{:?}", plan.unplaced);
 }
+
+#[test]
+fn of_the_pods_that_share_a_read_write_once_pod_claim_one_gets_a_node() {
+    let volumes =
+        json!({"volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let claim =
+        |mode| object("v1", "PersistentVolumeClaim", "data", json!({"accessModes": [mode]}));
+    let mut world = World::of([web(9, volumes.clone()), ebs(), claim("ReadWriteMany")]);
+    assert_eq!(world.floor(), 3);
+    world.put(&claim("ReadWriteOncePod"));
+    assert_eq!((world.floor(), world.demand("web").replicas), (1, 1));
+
+    let mounting = |app, at, node| with(pod(app, at, "1100m", node), json!({"spec": volumes}));
+    for at in 0..9 {
+        world.put(&mounting("web", at, ""));
+    }
+    assert_eq!((world.floor(), world.now().pending.len()), (1, 1));
+    world.put(&node("foreign"));
+    world.put(&mounting("backup", 0, "foreign"));
+    assert_eq!((world.floor(), world.now().pending.len()), (0, 0));
+    assert!(world.demand("web").decided_by.contains("ReadWriteOncePod claim data"));
+}

@@ -51,6 +51,13 @@ pub(crate) enum VolumeSource {
 pub(crate) struct PersistentVolumeClaim {
     pub(crate) volume_name: Option<Name>,
     pub(crate) storage_class_name: Option<Name>,
+    /// Whether it is `ReadWriteOncePod`.
+    #[serde(rename = "accessModes", deserialize_with = "is_once_pod")]
+    pub(crate) exclusive: bool,
+}
+
+fn is_once_pod<'de, D: serde::Deserializer<'de>>(modes: D) -> Result<bool, D::Error> {
+    Ok(Vec::<String>::deserialize(modes)?.iter().any(|mode| mode == "ReadWriteOncePod"))
 }
 
 /// The template of an ephemeral volume's claim, or of a StatefulSet's.
