@@ -77,17 +77,19 @@ metadata:
 rules:
   # What a plan is made from.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [resourcequotas, limitranges, namespaces, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges, namespaces, persistentvolumes, persistentvolumeclaims, podtemplates], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [agones.dev], resources: [fleets, gameserversets, gameservers], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [get, list, watch]}
   - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [get, list, watch]}
   - {apiGroups: [flagger.app], resources: [canaries], verbs: [get, list, watch]}
+  - {apiGroups: [actions.github.com], resources: [autoscalingrunnersets, ephemeralrunnersets, ephemeralrunners], verbs: [get, list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [get, list, watch]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [get, list, watch]}

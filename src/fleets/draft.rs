@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
-use fleetnode_core::demand::{Demand, FleetRef, Known};
+use fleetnode_core::demand::{Demand, FleetRef};
+use fleetnode_core::forecast::Level;
 use fleetnode_core::pod::PodShape;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::exclusive;
 use super::kind::View;
 use crate::kubernetes::slim::{
-    Charge, Meta, Pod, Settings, Stated, Target, TemplateDetails, Workload,
+    Charge, Meta, Pod, Settings, SlimTemplate, Stated, Target, TemplateDetails, Workload,
 };
-use crate::kubernetes::{Name, Objects, Samples, Selector, Shapes, Share, Template};
+use crate::kubernetes::{Name, Objects, Samples, Selector, Share};
 
 /// What bears on a reading of the cluster besides its objects.
 pub(super) struct Context<'a> {
@@ -53,7 +53,7 @@ pub(super) struct Fleets<'a> {
     places: FxHashMap<(Name, Target), Option<usize>>,
     /// The annotations of scalers, by what they point at.
     scalers: FxHashMap<(&'a Name, &'a Target), Settings>,
-    problems: Vec<String>,
+    pub(super) problems: Vec<String>,
 }
 
 pub(super) struct Draft<'a> {
@@ -66,6 +66,8 @@ pub(super) struct Draft<'a> {
     /// Whether pods of an older template run on until they end.
     pub(super) keeps_outdated: bool,
     pub(super) template: Option<Arc<PodShape>>,
+    /// The place of an earlier fleet whose next pod is this one's too.
+    pub(super) sized_like: Option<usize>,
     pub(super) charge: Charge,
     /// The resource, such as `jobs.batch`, of which each of its pods takes one object.
     pub(super) objects: Option<&'static str>,
@@ -119,6 +121,7 @@ impl<'a> Draft<'a> {
             runs_jobs: false,
             keeps_outdated: false,
             template: None,
+            sized_like: None,
             charge: Charge::default(),
             objects: None,
             sidecar: None,
@@ -132,6 +135,18 @@ impl<'a> Draft<'a> {
             expires: None,
             seen: Seen::default(),
         }
+    }
+
+    pub(super) fn with_template(self, template: &'a SlimTemplate) -> Self {
+        let SlimTemplate { shape, details, charge } = template;
+        Self { template: shape.clone(), details: Some(details), charge: charge.clone(), ..self }
+    }
+
+    /// All that it will want is decided or known, so nothing is forecast for it.
+    pub(super) fn expect_no_more(&mut self) {
+        let known = self.demand.known.iter().map(|known| known.replicas);
+        self.demand.max_replicas = Some(known.fold(self.demand.replicas, u32::max));
+        self.demand.forecast_level = Some(Level::Off);
     }
 
     pub(super) fn set(&mut self, replicas: u32, decided_by: String) {
@@ -150,115 +165,8 @@ impl<'a> Draft<'a> {
         self.demand.max_replicas = self.demand.max_replicas.max(Some(max));
     }
 
-    /// No more than so many of its pods can run, whatever is decided or known.
-    fn limit(&mut self, most: u32) {
-        self.demand.replicas = self.demand.replicas.min(most);
-        self.demand.max_replicas = Some(most);
-        self.demand.known.clear();
-    }
-
-    /// Of replicas that share a `ReadWriteOncePod` claim one runs, unless another pod has it.
-    fn limit_to_claims(&mut self, objects: &Objects) {
-        let volumes = self.details.map_or(&[][..], |template| &template.volumes);
-        let Some(claim) = exclusive::claims(objects, self.namespace, volumes).next() else {
-            return;
-        };
-        let is_taken = self.seen.kept_out > 0 && self.seen.kept_out == self.seen.staying;
-        let (demand, most) = (&mut self.demand, u32::from(!is_taken));
-        if demand.replicas > most {
-            demand.replicas = most;
-            demand.decided_by +=
-                &format!(", less those that wait for ReadWriteOncePod claim {claim}");
-        }
-        demand.known.iter_mut().for_each(|known| known.replicas = known.replicas.min(most));
-        (demand.max_replicas, self.surge) = (Some(most), Share::Pods(0));
-    }
-
     pub(super) fn expire(&mut self, at: Option<Timestamp>) {
         self.expires = self.expires.into_iter().chain(at).min();
-    }
-
-    /// What its next pod will be; without a template, like its newest.
-    fn next_pod(
-        &mut self,
-        shapes: &mut Shapes,
-        samples: &Samples,
-        problems: &mut Vec<String>,
-    ) -> Option<Arc<PodShape>> {
-        let (newest, newest_shape) = self.seen.newest.take().unzip();
-        newest.inspect(|pod| self.charge.clone_from(&pod.charge));
-        let Some((shape, details)) = &self.template.clone().zip(self.details) else {
-            return newest_shape;
-        };
-        let template = Template {
-            namespace: self.namespace,
-            shape,
-            details,
-            sample: newest,
-            sidecar: self.sidecar,
-        };
-        let stand_in = shapes.stand_in(samples, &self.demand.fleet, template);
-        let template = Template { sample: newest.or(stand_in.as_deref()), ..template };
-        // A pod that admission has let through overrules what is expected of admission.
-        match template
-            .sample
-            .map_or_else(|| shapes.charge(template, &self.charge), |pod| Ok(pod.charge.clone()))
-        {
-            Ok(charge) => self.charge = charge,
-            Err(cause) => {
-                let fleet = &self.demand.fleet;
-                problems.push(format!("{} {fleet}: its new pods will be refused, so no node is bought for them: {cause}", fleet.kind));
-                self.demand.decided_by += ", less those that admission will refuse";
-                self.surge = Share::Pods(0);
-                self.demand.rollout_stalled = true;
-                self.limit(self.seen.staying);
-            }
-        }
-        self.demand.with_volumes =
-            shapes.replicas_with_volumes(template, &self.demand.fleet.name, self.first_ordinal);
-        Some(shapes.next_pod(template))
-    }
-
-    /// Gives its demand a shape and a surge, once its pods have been seen.
-    fn settle(&mut self, shapes: &mut Shapes, context: &Context, problems: &mut Vec<String>) {
-        let Some(shape) = self.next_pod(shapes, context.samples, problems) else {
-            let fleet = &self.demand.fleet;
-            problems.push(format!(
-                "{} {fleet}: it has neither a pod template nor a pod, so its size is unknown",
-                fleet.kind
-            ));
-            return self.limit(0);
-        };
-        self.demand.shape = shape;
-        if let gated @ 1.. = self.seen.gated {
-            let free = self.seen.staying - gated;
-            // Pods that are yet to be made will wait at the same gates.
-            self.limit(free);
-            self.demand.decided_by += &format!(", less those behind scheduling gates ({gated})");
-        } else if self.details.is_some_and(|template| template.gated) {
-            if self.demand.replicas > self.seen.staying {
-                self.demand.decided_by += ", less those that will start behind scheduling gates";
-            }
-            self.limit(self.seen.staying);
-        }
-        let surge = self.surge.of(self.demand.replicas).min(self.demand.replicas);
-        self.demand.surge = surge.min(self.seen.outgoing);
-        let unseen = match self.rollout.take() {
-            _ if self.seen.outgoing > 0 => None,
-            Some((from, cause)) => Some((from, cause, surge)),
-            None if self.seen.any => None,
-            None => Some((context.now, "its rollout".to_owned(), surge.min(self.outdated))),
-        };
-        if let Some((from, cause, surge @ 1..)) = unseen {
-            let replicas = self.demand.replicas;
-            self.demand.known.push(Known {
-                from,
-                until: None,
-                replicas: replicas.saturating_add(surge),
-                scheduled: false,
-                reason: format!("{cause}: {replicas} + surge {surge}"),
-            });
-        }
     }
 }
 
@@ -366,14 +274,6 @@ impl<'a> Fleets<'a> {
 
     pub(super) fn report(&mut self, kind: &str, object: &Meta, problem: &str) {
         self.problems.push(format!("{kind} {}/{}: {problem}", object.namespace, object.name));
-    }
-
-    pub(super) fn settle(&mut self, shapes: &mut Shapes) {
-        self.context.samples.keep(self.drafts.iter().map(|draft| &draft.demand.fleet));
-        for draft in &mut self.drafts {
-            draft.limit_to_claims(self.objects);
-            draft.settle(shapes, self.context, &mut self.problems);
-        }
     }
 
     pub(super) fn finish(mut self, cluster: &mut Cluster) {

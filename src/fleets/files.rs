@@ -6,12 +6,13 @@ use std::sync::Arc;
 use fleetnode_core::cloud::Group;
 use fleetnode_core::cluster::Cluster;
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 
 use super::draft::{Context, Decisions};
 use super::{WATCHED, scalers};
 use crate::failure::Failure;
-use crate::kubernetes::Samples;
 use crate::kubernetes::manifests::{self, Check, Files};
+use crate::kubernetes::{Samples, title};
 
 pub(crate) struct Manifests(Files);
 
@@ -39,10 +40,30 @@ impl Manifests {
         };
         let mut cluster = super::cluster(&self.0.objects, &context);
         cluster.problems.extend(self.0.warnings.iter().cloned());
+        cluster.problems.extend(self.unfollowed(&cluster));
         if cluster.fleets.is_empty() {
-            let remedy = "a plain Deployment needs the annotation fleetnode.dev/follow: \"true\"";
-            cluster.problems.push(format!("the files hold no fleet to follow; {remedy}"));
+            cluster.problems.push("the files hold no fleet to follow".to_owned());
         }
         cluster
+    }
+
+    /// A line for each workload that no node is bought for, with the way to opt in.
+    fn unfollowed(&self, cluster: &Cluster) -> Vec<String> {
+        let fleets = cluster.fleets.iter().map(|demand| &demand.fleet);
+        let followed: FxHashSet<_> =
+            fleets.map(|it| (&*it.kind, &*it.namespace, &*it.name)).collect();
+        let mut lines = Vec::new();
+        for ((kind, key), group) in &self.0.workloads {
+            if followed.contains(&(&**kind, &*key.0, &*key.1)) {
+                continue;
+            }
+            let is_read = WATCHED.iter().any(|it| it.is(group, kind) && !it.wraps_pod);
+            let remedy = match is_read && kind != "ReplicaSet" {
+                true => "give it the annotation fleetnode.dev/follow: \"true\"",
+                false => "if it has /scale, point an HPA, a ScaledObject or a FleetScaler at it",
+            };
+            lines.push(format!("{} is not followed; to opt in, {remedy}", title(kind, key)));
+        }
+        lines
     }
 }

@@ -18,6 +18,10 @@ pub(crate) struct FleetKind {
     pub(crate) objects: fn() -> Vec<Kind>,
     /// What the FleetScaler controller needs for it besides.
     pub(crate) scaling: &'static [Permission],
+    /// What retiring needs for it, besides the rights on nodes and pods.
+    pub(crate) retiring: &'static [Permission],
+    /// Whether a right that is missing for it is only a warning to `doctor`.
+    pub(crate) optional: bool,
     pub(super) owner: Option<&'static dyn OwnsPods>,
     pub(super) scaler: Option<&'static dyn DecidesCounts>,
 }
@@ -83,6 +87,8 @@ pub(super) struct Verdict<'a> {
     pub(super) idle: bool,
     /// Whether its controller would make another if it were evicted.
     pub(super) replaceable: bool,
+    /// Whether cluster-autoscaler would leave it, although nothing in the pod says so.
+    pub(super) pinned: bool,
     /// Whether a session may begin on it at any moment.
     pub(super) allocatable: bool,
     /// Whether it can take a session now.

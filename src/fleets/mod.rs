@@ -2,12 +2,14 @@
 
 pub(crate) mod agones;
 mod autoscaler;
+mod capacity_buffer;
 mod draft;
 mod exclusive;
 mod files;
 pub(crate) mod flagger;
 pub(crate) mod fleet_scaler;
 pub(crate) mod hpa;
+mod jobs;
 pub(crate) mod keda;
 mod kind;
 mod live;
@@ -16,9 +18,10 @@ mod pods;
 mod policy;
 mod priorities;
 mod quota;
-
 mod retiring;
+mod runners;
 mod sessions;
+mod settle;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -29,14 +32,15 @@ use fleetnode_core::cluster::Cluster;
 
 use self::draft::{Context, Fleets};
 pub(crate) use self::files::Manifests;
-pub(crate) use self::kind::FleetKind;
 use self::kind::{DecidesCounts, OwnsPods};
+pub(crate) use self::kind::{FleetKind, Permission};
 pub(crate) use self::live::Watches;
 pub(crate) use self::retiring::lift_retiring;
 use self::sessions::Judges;
 use crate::kubernetes::{Kind, Objects, Shapes, built_in};
 
 /// Every kind of fleet. Later ones overrule earlier ones: a ScaledObject its HPA, a Canary them all.
+/// A Job comes after what may own it, and a CapacityBuffer after what it may copy.
 pub(crate) static KINDS: &[&FleetKind] = &[
     &workloads::KIND,
     &agones::KIND,
@@ -44,6 +48,9 @@ pub(crate) static KINDS: &[&FleetKind] = &[
     &keda::KIND,
     &fleet_scaler::KIND,
     &flagger::KIND,
+    &runners::KIND,
+    &jobs::KIND,
+    &capacity_buffer::KIND,
 ];
 
 /// Every kind of object that is always read.

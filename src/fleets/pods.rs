@@ -160,7 +160,9 @@ impl<'f, 'a> Sorter<'f, 'a> {
             fleet: member.and_then(|(place, _)| u32::try_from(place).ok()),
             role,
             kind: sessions::kind(pod, verdict),
-            pinned: verdict.session.is_some() || !(sessions::is_evictable(pod) || pod.daemon),
+            pinned: verdict.session.is_some()
+                || verdict.pinned
+                || !(sessions::is_evictable(pod) || pod.daemon),
             unschedulable: pod.unschedulable && pod.node.is_none(),
             ready: verdict.ready && role != Role::Terminating && verdict.session.is_none(),
         }

@@ -103,7 +103,7 @@ impl Crds {
                 let mut groups = names.iter().filter_map(|name| name.split_once('.'));
                 Some(groups.any(|(_, group)| group == kind.group))
             }
-            _ => self.has(&kind.resource()),
+            _ => self.has(&kind.crd()),
         }
     }
 }

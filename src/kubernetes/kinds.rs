@@ -18,10 +18,14 @@ pub(crate) struct Kind {
     /// Empty for the core group.
     pub(crate) group: String,
     pub(super) version: String,
+    /// The version to try when `version` is not served.
+    pub(super) other_version: Option<String>,
     pub(crate) name: String,
     /// Empty for a target's kind until discovery has named it.
     pub(crate) plural: String,
     pub(crate) origin: Origin,
+    /// The CRD without which it is of no use, where that is not its own.
+    needs_crd: Option<&'static str>,
     /// A label that its objects must have.
     pub(super) label: Option<&'static str>,
     pub(super) fields: Option<String>,
@@ -85,12 +89,13 @@ impl Kind {
                 None => format!("{singular}s"),
             },
             origin,
+            other_version: None,
+            needs_crd: None,
             label: None,
             fields: None,
             replicas_at: None,
             has_targets: false,
             wraps_pod: false,
-
             place,
         }
     }
@@ -136,6 +141,27 @@ impl Kind {
         Self { label: Some(key), ..self }
     }
 
+    /// For a kind whose CRD has this version in some releases.
+    pub(crate) fn or_version(self, version: &str) -> Self {
+        Self { other_version: Some(version.to_owned()), ..self }
+    }
+
+    /// Only while the CRD of this name is installed.
+    pub(crate) fn only_with(self, crd: &'static str) -> Self {
+        Self { origin: Origin::Crd, needs_crd: Some(crd), ..self }
+    }
+
+    /// The name of the CRD that it depends on.
+    pub(super) fn crd(&self) -> String {
+        self.needs_crd.map_or_else(|| self.resource(), str::to_owned)
+    }
+
+    /// The API group of that CRD, if there is one.
+    pub(crate) fn crd_group(&self) -> Option<&str> {
+        let other = self.needs_crd.and_then(|crd| crd.split_once('.'));
+        (self.origin == Origin::Crd).then(|| other.map_or(&*self.group, |(_, group)| group))
+    }
+
     pub(crate) fn wrapping_pods(self) -> Self {
         Self { wraps_pod: true, ..self }
     }
@@ -159,7 +185,9 @@ impl Kind {
     /// What tells it from every other kind: `Deployment.apps`.
     pub(super) fn id(&self) -> String {
         let kind = self.qualified(&self.name);
-        self.only_name().map_or_else(|| kind.clone(), |name| format!("{kind} {name}"))
+        self.only_name()
+            .or(self.label)
+            .map_or_else(|| kind.clone(), |name| format!("{kind} {name}"))
     }
 
     /// Its name in RBAC rules and CRDs: `deployments.apps`.

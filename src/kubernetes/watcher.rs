@@ -101,6 +101,9 @@ impl Watcher {
 
     /// Records a failure, and says how long to pause.
     fn failed(&mut self, error: &ApiError, installed: Option<bool>) -> Duration {
+        if let (ErrorKind::NotFound, Some(other)) = (error.kind, &mut self.kind.other_version) {
+            std::mem::swap(&mut self.kind.version, other);
+        }
         let optional = matches!(self.kind.origin, Origin::Crd | Origin::Target);
         if error.kind == ErrorKind::NotFound && optional && installed != Some(true) {
             return self.absent();

@@ -1,5 +1,7 @@
 //! Which CRDs are installed, and whether RBAC allows what `run` does.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
@@ -8,10 +10,9 @@ use kube::api::{Api, PostParams};
 
 use super::{Finding, Setup, Status};
 use crate::executor::Mode;
-use crate::fleets::{FleetKind, KINDS, WATCHED};
+use crate::fleets::{FleetKind, KINDS, Permission, WATCHED};
 use crate::kubernetes::api::{ApiError, call};
 use crate::kubernetes::store::Store;
-use crate::kubernetes::{Kind, Origin};
 
 const SCALERS: &str = "fleetnode.dev";
 
@@ -26,6 +27,8 @@ struct Rule {
     verbs: &'static str,
     namespace: Option<String>,
     name: Option<String>,
+    /// Whether only an optional kind of fleet is lost without it.
+    optional: bool,
 }
 
 pub(super) async fn check(client: &kube::Client, home: &Store, setup: Setup) -> Vec<Finding> {
@@ -51,9 +54,7 @@ pub(super) async fn check(client: &kube::Client, home: &Store, setup: Setup) -> 
 
 /// Whether the cluster has its objects. None is needed for a kind that is built in.
 fn is_installed(kind: &FleetKind, served: &[&str]) -> Option<bool> {
-    let mut custom = (kind.objects)().into_iter().filter(|it| it.origin == Origin::Crd).peekable();
-    custom.peek()?;
-    Some(custom.any(|it| served.contains(&&*it.group)))
+    (kind.objects)().iter().filter_map(|it| Some(served.contains(&it.crd_group()?))).max()
 }
 
 fn crds(served: &[&str]) -> Finding {
@@ -84,13 +85,19 @@ fn documents(home: Home<'_>, verbs: &'static str) -> [Rule; 2] {
 }
 
 fn reads(served: &[&str], home: Home<'_>) -> Vec<Rule> {
-    let watched =
-        WATCHED.iter().filter(|it| it.origin != Origin::Crd || served.contains(&&*it.group));
-    let read = |kind: &'static Kind| Rule {
-        name: kind.only_name().map(str::to_owned),
-        ..rule(&kind.group, &kind.plural, "list watch")
-    };
-    let mut rules: Vec<_> = watched.map(read).collect();
+    let optional = KINDS.iter().filter(|kind| kind.optional).flat_map(|kind| (kind.objects)());
+    let optional: Vec<_> = optional.collect();
+    let (mut rules, mut seen) = (Vec::new(), BTreeSet::new());
+    for kind in WATCHED.iter().filter(|it| it.crd_group().is_none_or(|it| served.contains(&it))) {
+        // Two kinds of fleet may watch the same objects.
+        if seen.insert((&kind.group, &kind.plural, kind.only_name())) {
+            rules.push(Rule {
+                name: kind.only_name().map(str::to_owned),
+                optional: optional.iter().any(|it| it.is(&kind.group, &kind.name)),
+                ..rule(&kind.group, &kind.plural, "list watch")
+            });
+        }
+    }
     rules.push(rule("", "nodes pods", "get"));
     rules.extend(documents(home, "get"));
     rules
@@ -104,18 +111,26 @@ fn writes(served: &[&str], home: Home<'_>, setup: Setup) -> Vec<Rule> {
     }
     if !setup.retire.is_empty() {
         rules.extend([rule("", "pods", "patch"), rule("", "pods/eviction", "create")]);
-        // Such an object is marked and removed in its pod's place.
-        let wrappers = WATCHED.iter().filter(|it| it.wraps_pod && served.contains(&&*it.group));
-        rules.extend(wrappers.map(|kind| rule(&kind.group, &kind.plural, "patch delete")));
+        rules.extend(of_kinds(served, |kind| kind.retiring));
     }
     let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
     rules.extend([leases("get list watch update"), Rule { name: None, ..leases("create") }]);
     if setup.fleet_scalers && served.contains(&SCALERS) {
-        let kinds = KINDS.iter().filter(|kind| is_installed(kind, served) != Some(false));
-        let needed = kinds.flat_map(|kind| kind.scaling);
-        rules.extend(needed.map(|it| rule(it.group, it.resources, it.verbs)));
+        rules.extend(of_kinds(served, |kind| kind.scaling));
     }
     rules
+}
+
+/// What the kinds that the cluster has declare for one purpose.
+fn of_kinds(served: &[&str], needs: fn(&FleetKind) -> &'static [Permission]) -> Vec<Rule> {
+    let kinds = KINDS.iter().filter(|kind| is_installed(kind, served) != Some(false));
+    let rules = kinds.flat_map(|kind| {
+        let optional = kind.optional;
+        needs(kind)
+            .iter()
+            .map(move |it| Rule { optional, ..rule(it.group, it.resources, it.verbs) })
+    });
+    rules.collect()
 }
 
 /// A finding for each resource on which some verb is denied. The API server stores no review.
@@ -139,7 +154,7 @@ async fn review(client: &kube::Client, rule: &Rule) -> Result<Vec<Finding>, ApiE
             rule.group,
             names.unwrap_or_default()
         );
-        findings.push(Status::Fail.of("rbac", message));
+        findings.push(if rule.optional { Status::Warn } else { Status::Fail }.of("rbac", message));
     }
     Ok(findings)
 }
@@ -213,7 +228,7 @@ mod tests {
                 );
             }
         }
-        for group in WATCHED.iter().filter(|it| it.origin == Origin::Crd).map(|it| &*it.group) {
+        for group in WATCHED.iter().filter_map(|it| it.crd_group()) {
             let rules = granted.iter().filter(|rule| lists(&rule["apiGroups"], group));
             for resource in rules.flat_map(|rule| rule["resources"].as_array().unwrap()) {
                 let declares =

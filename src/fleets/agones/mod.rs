@@ -44,6 +44,8 @@ pub(super) static KIND: FleetKind = FleetKind {
         ]
     },
     scaling: &[Permission { group: GROUP, resources: "fleets/scale gameservers", verbs: "patch" }],
+    retiring: &[Permission { group: GROUP, resources: "gameservers", verbs: "patch delete" }],
+    optional: false,
     owner: Some(&Agones),
     scaler: Some(&Agones),
 };

@@ -18,6 +18,8 @@ pub(super) static KIND: FleetKind = FleetKind {
     name: "Flagger",
     objects: || vec![Kind::of::<Canary>(Origin::Crd, "flagger.app/v1beta1", "Canary")],
     scaling: &[],
+    retiring: &[],
+    optional: false,
     owner: Some(&Flagger),
     scaler: Some(&Flagger),
 };

@@ -46,6 +46,8 @@ pub(super) static KIND: FleetKind = FleetKind {
             verbs: "list watch",
         },
     ],
+    retiring: &[],
+    optional: false,
     owner: Some(&FleetScalers),
     scaler: Some(&FleetScalers),
 };

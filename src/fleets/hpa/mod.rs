@@ -23,6 +23,8 @@ pub(super) static KIND: FleetKind = FleetKind {
     name: "HorizontalPodAutoscalers",
     objects: || vec![Kind::of::<Hpa>(Origin::BuiltIn, "autoscaling/v2", HPA)],
     scaling: &[],
+    retiring: &[],
+    optional: false,
     owner: None,
     scaler: Some(&Hpas),
 };

@@ -1,21 +1,18 @@
 //! ScaledJobs, and the Jobs that they make.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::demand::Known;
-use fleetnode_core::pod::PodShape;
 use fleetnode_core::time::elapsed;
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::objects::{DEFAULT_MAX, Status, switch};
 use super::triggers::{Combine, Triggers};
+use crate::fleets::jobs::{JobSpec, RawJob};
 use crate::kubernetes::json::{Count, Text, parse};
-use crate::kubernetes::slim::meta::{Condition, Raw};
-use crate::kubernetes::slim::shape::PodTemplate;
-use crate::kubernetes::slim::{Charge, Meta, Settings, TemplateDetails};
+use crate::kubernetes::slim::meta::Raw;
+use crate::kubernetes::slim::{Meta, Settings, SlimTemplate};
 use crate::kubernetes::{Name, Selector, Slim};
 
 pub(super) const SCALED_JOB_LABEL: &str = "scaledjob.keda.sh/name";
@@ -24,9 +21,7 @@ pub(super) const SCALED_JOB_LABEL: &str = "scaledjob.keda.sh/name";
 pub(crate) struct ScaledJob {
     pub(crate) meta: Meta,
     pub(crate) settings: Settings,
-    pub(crate) template: Option<Arc<PodShape>>,
-    pub(crate) details: TemplateDetails,
-    pub(crate) charge: Charge,
+    pub(crate) template: SlimTemplate,
     /// Selects the pods of its Jobs.
     pub(crate) selector: Selector,
     /// The pods that each Job runs at once.
@@ -100,26 +95,9 @@ struct ScaledJobSpec {
     triggers: Vec<Value>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct JobSpec {
-    parallelism: Option<u32>,
-    completions: Option<u32>,
-    suspend: bool,
-    template: PodTemplate,
-}
-
-impl JobSpec {
-    /// The pods that it runs at once after this many have succeeded.
-    fn pods(&self, succeeded: u32) -> u32 {
-        let left = self.completions.map_or(u32::MAX, |all| all.saturating_sub(succeeded));
-        if self.suspend { 0 } else { self.parallelism.unwrap_or(1).min(left) }
-    }
-}
-
 impl Slim for ScaledJob {
     fn read(json: &str, faults: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<ScaledJobSpec, Status> { metadata, mut spec, status } = parse(json)?;
+        let Raw::<ScaledJobSpec, Status> { metadata, spec, status } = parse(json)?;
         let Count(min) = spec.min_replica_count;
         let max = spec.max_replica_count.map_or(min.saturating_add(DEFAULT_MAX), |max| max.0);
         let rollout = spec.rollout_strategy.as_deref().filter(|older| !older.is_empty());
@@ -129,18 +107,16 @@ impl Slim for ScaledJob {
             Some("sum") => Combine::Sum,
             _ => Combine::Max,
         };
-        let job = &mut spec.job_target_ref;
-        let labels = &mut job.template.metadata.labels;
+        let mut template = spec.job_target_ref.template("spec.jobTargetRef")?;
+        let labels = &mut template.metadata.labels;
         labels.insert(SCALED_JOB_LABEL.to_owned(), Text(metadata.name.to_string()));
         Ok(Self {
             meta: metadata.slim(),
             settings: metadata.settings(faults),
-            template: job.template.shape(&metadata.namespace),
-            details: job.template.details(),
+            template: template.slim(&metadata.namespace),
             selector: Selector::on(SCALED_JOB_LABEL, &metadata.name),
-            pods_per_job: job.pods(0),
+            pods_per_job: spec.job_target_ref.pods_at_first(),
             min: min.min(max),
-            charge: Charge::of(&job.template.spec),
             refused: status.unready() == Some("ScaledJobCheckFailed"),
             gradual: rollout.or(spec.rollout["strategy"].as_str()) == Some("gradual"),
             strategy: Strategy::read(&spec.scaling_strategy),
@@ -177,25 +153,14 @@ impl Jobs {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct JobStatus {
-    start_time: Option<Timestamp>,
-    completion_time: Option<Timestamp>,
-    succeeded: u32,
-    conditions: Vec<Condition>,
-}
-
 impl Slim for Job {
     fn read(json: &str, _: &mut Vec<String>) -> Result<Self, String> {
-        let Raw::<JobSpec, JobStatus> { metadata, spec, status } = parse(json)?;
-        let holds = |kind| Condition::find(&status.conditions, kind).is_some_and(|c| c.is(true));
-        let over = holds("Complete") || holds("Failed") || metadata.deletion_timestamp.is_some();
+        let job: RawJob = parse(json)?;
         Ok(Self {
-            scaled_job: metadata.label(SCALED_JOB_LABEL).map(Name::from),
-            pods: if over { 0 } else { spec.pods(status.succeeded) },
-            took: status.start_time.zip(status.completion_time).map(|(from, to)| elapsed(from, to)),
-            namespace: metadata.namespace,
+            scaled_job: job.metadata.label(SCALED_JOB_LABEL).map(Name::from),
+            pods: job.pods(),
+            took: job.took(),
+            namespace: job.metadata.namespace,
         })
     }
 }

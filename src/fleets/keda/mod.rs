@@ -8,7 +8,6 @@ mod tests;
 mod triggers;
 
 use fleetnode_core::demand::Known;
-use fleetnode_core::forecast::Level;
 use fleetnode_core::time::elapsed;
 use rustc_hash::FxHashMap;
 
@@ -33,6 +32,8 @@ pub(super) static KIND: FleetKind = FleetKind {
         ]
     },
     scaling: &[],
+    retiring: &[],
+    optional: false,
     owner: Some(&Keda),
     scaler: Some(&Keda),
 };
@@ -125,11 +126,8 @@ fn scale_jobs<'a>(fleets: &mut Fleets<'a>, job: &'a ScaledJob, jobs: &Jobs) {
         selector: Some(&job.selector),
         runs_jobs: true,
         keeps_outdated: job.gradual,
-        template: job.template.clone(),
-        details: Some(&job.details),
-        charge: job.charge.clone(),
         objects: (job.pods_per_job == 1).then_some("jobs.batch"),
-        ..Draft::new(&job.meta, &target, jobs.pods)
+        ..Draft::new(&job.meta, &target, jobs.pods).with_template(&job.template)
     };
     let Some(draft) = fleets.add(&job.meta, &target, &job.settings, draft) else { return };
     let scaler = format!("{KIND} {}", job.meta.name);
@@ -159,8 +157,7 @@ fn scale_jobs<'a>(fleets: &mut Fleets<'a>, job: &'a ScaledJob, jobs: &Jobs) {
 /// The fleet wants this count and no more.
 fn hold(draft: &mut Draft<'_>, replicas: u32, decided_by: String) {
     draft.set(replicas, decided_by);
-    draft.demand.max_replicas = Some(replicas);
-    draft.demand.forecast_level = Some(Level::Off);
     draft.demand.metrics_ask = None;
     draft.demand.known.clear();
+    draft.expect_no_more();
 }

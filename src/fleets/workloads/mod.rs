@@ -20,6 +20,8 @@ pub(super) static KIND: FleetKind = FleetKind {
         resources: "deployments/scale statefulsets/scale",
         verbs: "get patch",
     }],
+    retiring: &[],
+    optional: false,
     owner: Some(&Workloads),
     scaler: None,
 };

@@ -4,6 +4,7 @@ pub(crate) mod documents;
 mod files;
 mod value;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -11,12 +12,15 @@ use serde_json::Value;
 
 use super::json::tidy;
 use super::kinds::CRD;
+use super::slim::shape::template_in;
 use super::{Key, Kind, Objects, title};
 
 /// The objects that some files would put into an empty cluster.
 pub(crate) struct Files {
     pub(crate) objects: Objects,
     pub(crate) warnings: Vec<String>,
+    /// The API group of whatever has a pod template and no owner, DaemonSets aside, by kind and key.
+    pub(crate) workloads: BTreeMap<(String, Key), String>,
 }
 
 /// Finds what is wrong with an object of a kind in the light of all others.
@@ -40,7 +44,8 @@ impl Files {
         kinds: &'static [Kind],
         check: Check,
     ) -> Result<Self, String> {
-        let mut all = Self { objects: Objects::new(kinds), warnings: Vec::new() };
+        let (objects, warnings) = (Objects::new(kinds), Vec::new());
+        let mut all = Self { objects, warnings, workloads: BTreeMap::new() };
         let names: Vec<_> = files.iter().map(|(name, _)| name.clone()).collect();
         let mut documents = Vec::new();
         let mut reader = documents::Reader::default();
@@ -69,6 +74,10 @@ impl Files {
         for document in &documents {
             check(&all.objects, document.kind(), &document.key())
                 .map_err(|it| document.blame(&it))?;
+            if document.is_workload() {
+                let object = (document.kind().to_owned(), document.key());
+                all.workloads.insert(object, document.group().to_owned());
+            }
         }
         Ok(all)
     }
@@ -125,6 +134,7 @@ impl Files {
         }
         let key = document.key();
         document.object["metadata"]["namespace"] = Value::from(&*key.0);
+        document.object["metadata"]["name"] = Value::from(&*key.1);
         self.objects.put(kind, &key, &document.object.to_string());
         self.objects
             .faults_of(kind, &key)
@@ -151,7 +161,15 @@ impl Document {
     }
 
     fn name(&self) -> &str {
-        self.object["metadata"]["name"].as_str().unwrap_or_default()
+        let text = |field| self.object["metadata"][field].as_str();
+        // A Job is often written to be created again and again.
+        text("name").or(text("generateName").filter(|_| self.kind() == "Job")).unwrap_or_default()
+    }
+
+    fn is_workload(&self) -> bool {
+        self.kind() != "DaemonSet"
+            && self.object["metadata"]["ownerReferences"][0].is_null()
+            && template_in(&self.object["spec"]).is_some()
     }
 
     fn namespace(&self) -> &str {

@@ -11,6 +11,7 @@ use kube::api::{Api, ApiResource, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use crate::kubernetes::api::{ApiError, call, call_within, discover};
+use crate::kubernetes::slim::shape::template_in;
 use crate::kubernetes::slim::{Pod, Target};
 
 /// Kubernetes' default timeout for a webhook.
@@ -73,12 +74,4 @@ fn pod_of(spec: &Value) -> Option<DynamicObject> {
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}),
     )
     .ok()
-}
-
-/// Kinds keep their pod template at different depths.
-fn template_in(value: &Value) -> Option<&Value> {
-    if value["spec"]["containers"].is_array() {
-        return Some(value);
-    }
-    value.as_object()?.values().find_map(template_in)
 }

@@ -234,6 +234,7 @@ pub(crate) struct Condition {
     status: Text,
     pub(crate) reason: String,
     pub(crate) last_transition_time: Option<Timestamp>,
+    pub(crate) observed_generation: Option<u64>,
 }
 
 impl Condition {

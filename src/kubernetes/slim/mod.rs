@@ -26,7 +26,7 @@ pub(crate) use priorities::{PRIORITY_EXPANDER, Priorities};
 pub(crate) use program::Programs;
 pub(crate) use quota::{Quota, QuotaLimit};
 pub(crate) use requests::{Requests, Stated};
-pub(crate) use shape::TemplateDetails;
+pub(crate) use shape::{SlimTemplate, TemplateDetails};
 pub(crate) use storage::{
     CsiNode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeSource,
 };

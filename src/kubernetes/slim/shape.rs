@@ -7,7 +7,9 @@ use fleetnode_core::pod::{Claim, NODE_NAME, PodShape};
 use fleetnode_core::resources::Resources;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
+use super::charge::Charge;
 use super::placement::{Affinity, RawToleration, place};
 use super::requests::Requests;
 use super::rules::{PodTerm, selects_by_own};
@@ -38,6 +40,14 @@ pub(crate) struct TemplateMeta {
     pub(crate) annotations: TextMap,
 }
 
+/// The pod template in an object's `spec`. Kinds keep it at different depths.
+pub(crate) fn template_in(value: &Value) -> Option<&Value> {
+    if value["spec"]["containers"].is_array() {
+        return Some(value);
+    }
+    value.as_object()?.values().find_map(template_in)
+}
+
 /// What a template says beyond its shape, for working out what admission will make of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct TemplateDetails {
@@ -61,7 +71,20 @@ impl TemplateDetails {
     }
 }
 
+/// What is kept of a pod template.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct SlimTemplate {
+    pub(crate) shape: Option<Arc<PodShape>>,
+    pub(crate) details: TemplateDetails,
+    pub(crate) charge: Charge,
+}
+
 impl PodTemplate {
+    pub(crate) fn slim(&self, namespace: &str) -> SlimTemplate {
+        let (shape, details) = (self.shape(namespace), self.details());
+        SlimTemplate { shape, details, charge: Charge::of(&self.spec) }
+    }
+
     /// The shape of its pods; none if it has no container, as in a kind whose template is not a pod's.
     pub(crate) fn shape(&self, namespace: &str) -> Option<Arc<PodShape>> {
         (!self.spec.containers.is_empty()).then(|| pod_shape(&self.unshared(namespace)))

@@ -38,7 +38,14 @@ async fn allows(kube: &Kube, rule: &Value) -> Value {
 
 #[tokio::test]
 async fn dropping_any_rule_fails_a_run() {
-    let crds = [Crds::Agones, Crds::Keda, Crds::Flagger, Crds::ArgoRollouts];
+    let crds = [
+        Crds::Agones,
+        Crds::Keda,
+        Crds::Flagger,
+        Crds::ArgoRollouts,
+        Crds::Runners,
+        Crds::CapacityBuffers,
+    ];
     let (kube, aws) = tokio::join!(Kube::start(&crds), Aws::start());
     kube.install_crd(&read("deploy/crd/fleetscalers.yaml")).await;
     aws.create_group(GroupSpec::new("games")).await;

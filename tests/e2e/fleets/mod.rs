@@ -1,8 +1,11 @@
 //! Every kind of fleet, the watches that carry them, and the `plan` command.
 
 mod agones;
+mod buffers;
+mod jobs;
 mod plan;
 mod retiring;
+mod runners;
 mod scalers;
 mod watches;
 mod workloads;
@@ -35,6 +38,23 @@ fn watcher(aws: &Aws) -> Fleetnode {
     command(aws, "run --dry-run --hold 0s --forecast off --refresh-interval 1s")
 }
 
+/// `run` in `standalone` mode with surplus nodes retired, and the chart's rights for that.
+async fn retirer(kube: &Kube, aws: &Aws) -> Service {
+    let account = kube.chart_account(json!({"mode": "standalone", "retire": ["surplus"]})).await;
+    let flags = "--hold 1s --boot-time 10s --forecast off --refresh-interval 1s";
+    let run = command(aws, &format!("run --mode standalone --retire surplus {flags}"));
+    run.env("KUBECONFIG", kube.kubeconfig_for(&account)).serve().await
+}
+
+/// Why a node or a pod is marked as retiring, or null.
+async fn mark(kube: &Kube, kind: &str, name: &str) -> Value {
+    let object = kube.get(kind, name).await;
+    match kind {
+        "Node" => object["spec"]["taints"][0]["value"].clone(),
+        _ => object["metadata"]["labels"]["fleetnode.dev/retiring"].clone(),
+    }
+}
+
 /// A control plane with these CRDs, and `run` on it.
 async fn start(crds: &[Crds]) -> (Kube, Aws, Service) {
     let (kube, aws) = tokio::join!(Kube::start(crds), games());
@@ -65,6 +85,10 @@ async fn warns(service: &Service, words: &str, warned: bool) {
 
 fn annotated(object: Value, key: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+fn followed(workload: Value) -> Value {
+    annotated(workload, "fleetnode.dev/follow", "true")
 }
 
 /// A cron line for the minute that begins this many minutes from now, in UTC.

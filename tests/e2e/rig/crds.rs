@@ -12,6 +12,8 @@ pub(crate) enum Crds {
     Agones,
     Keda,
     Flagger,
+    Runners,
+    CapacityBuffers,
     /// Always minimal.
     ArgoRollouts,
 }
@@ -23,6 +25,8 @@ impl Crds {
             Self::Agones => test_data("crds/agones.yaml"),
             Self::Keda => test_data("crds/keda.yaml"),
             Self::Flagger => test_data("crds/flagger.yaml"),
+            Self::Runners => test_data("crds/arc.yaml"),
+            Self::CapacityBuffers => test_data("crds/capacitybuffer.yaml"),
             Self::ArgoRollouts => None,
         };
         let Some(path) = real else { return self.minimal().iter().map(Value::to_string).collect() };
@@ -51,6 +55,13 @@ impl Crds {
                 minimal("keda.sh", "v1alpha1", "ScaledJob", &status),
             ],
             Self::Flagger => vec![minimal("flagger.app", "v1beta1", "Canary", &status)],
+            Self::Runners => ["AutoscalingRunnerSet", "EphemeralRunnerSet", "EphemeralRunner"]
+                .map(|kind| minimal("actions.github.com", "v1alpha1", kind, &status))
+                .into(),
+            // As in cluster-autoscaler 1.34, which has no later version.
+            Self::CapacityBuffers => {
+                vec![minimal("autoscaling.x-k8s.io", "v1alpha1", "CapacityBuffer", &status)]
+            }
             Self::ArgoRollouts => {
                 vec![minimal(
                     "argoproj.io",

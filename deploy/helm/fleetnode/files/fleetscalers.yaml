@@ -68,7 +68,9 @@ spec:
                 type: string
             type: object
           spec:
-            description: What to scale, and how. Set one of `policy` and `hpa`; or neither, to decide no count and only keep the pods of `allocatedSelector`.
+            description: >-
+              What to scale, and how. Set one of `policy` and `hpa`; or neither, to decide no
+              count and only keep the pods of `allocatedSelector`.
             properties:
               allocatedSelector:
                 description: Which of the target's pods are allocated. An Agones Fleet needs none.
