@@ -5,14 +5,35 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cloud::{GroupName, Instance};
+use crate::cloud::{Group, GroupName, Instance};
 use crate::demand::Demand;
 use crate::pod::{Labels, PodShape, Taint};
 use crate::resources::Resources;
 use crate::retiring::Retiring;
 
-/// The taint that `standalone` mode sets on a node just before it removes it.
+/// The taint that a node gets just before fleetnode removes it. Its value is a [`Removal`].
 pub const REMOVAL_TAINT: &str = "fleetnode.dev/removing";
+/// The taint that cluster-autoscaler sets on a node while it deletes it.
+pub const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The taint that Kubernetes gives to a cordoned node.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// How a node that is about to go is marked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    Plain,
+    /// With `scale-down-disabled` too, or cluster-autoscaler could terminate it a second time.
+    Exclusive,
+}
+
+impl Removal {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Plain => "",
+            Self::Exclusive => "exclusive",
+        }
+    }
+}
 
 /// The provider IDs of machines that are surely no instance of a group.
 const OFF_CLOUD: [&str; 3] = ["eks-hybrid:", "gce:", "azure:"];
@@ -86,6 +107,8 @@ pub struct Node {
     pub ready_changed: Timestamp,
     /// `spec.unschedulable`.
     pub cordoned: bool,
+    /// Whether a controller that drains nodes by itself set that.
+    pub cordoned_by_controller: bool,
     /// Whether the object has a deletion timestamp.
     pub deleting: bool,
     /// cluster-autoscaler's `scale-down-disabled` annotation.
@@ -116,6 +139,13 @@ impl Node {
         let is_another = has(scheme) || OFF_CLOUD.into_iter().any(has);
         (!is_another || self.provider_id.ends_with(instance.id.as_str()))
             && (self.busy || self.pods.iter().any(|pod| pod.role != Role::Daemon))
+    }
+}
+
+impl Group {
+    /// Whether the instance has scale-in protection that the group does not give to every one.
+    pub fn has_singled_out(&self, instance: &Instance) -> bool {
+        instance.protected && !self.protects_new_instances
     }
 }
 

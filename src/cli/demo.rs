@@ -128,9 +128,9 @@ async fn play(spec: Spec, retire: Causes) -> Result<Evening, Failure> {
         cluster.fleet().scale(replicas);
         while let Ok(action) = actions.try_recv() {
             match action.kind {
-                ActionKind::Raised => evening.said[0] = action.message,
-                ActionKind::Closed => evening.said[1] = action.message,
-                ActionKind::Removed => evening.said[2] = action.message,
+                ActionKind::Raised => evening.said[0] = action.text(None),
+                ActionKind::Closed => evening.said[1] = action.text(None),
+                ActionKind::Removed => evening.said[2] = action.text(None),
                 _ => {}
             }
         }

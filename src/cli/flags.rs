@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetnode_core::forecast::Level;
 use fleetnode_core::planner::Settings;
-use fleetnode_core::retiring::Causes;
+use fleetnode_core::retiring::{Causes, MaxRetiring};
 use fleetnode_core::time::parse_duration;
 
 use crate::executor::Mode;
@@ -34,9 +34,23 @@ pub(super) struct PlanFlags {
     /// The most nodes to add to a group in one boot time; 0 is no limit [default: its size, at least 100]
     #[arg(long, env = "FLEETNODE_MAX_GROWTH", value_name = "N")]
     max_growth: Option<u32>,
-    /// Why nodes may be closed and emptied without ending a session: surplus, all or none
+    /// Why nodes may be emptied without ending a session: surplus, cordoned, outdated, interrupted, all or none
     #[arg(long, env = "FLEETNODE_RETIRE", value_name = "CAUSE[,...]", default_value = "none")]
     retire: Causes,
+    /// A group's cordoned and outdated nodes that are replaced at once; a share is at least 2
+    #[arg(long, env = "FLEETNODE_MAX_RETIRING", value_name = "N|P%", default_value = "10%")]
+    max_retiring: MaxRetiring,
+    /// What decides among groups that your own order leaves equal
+    #[arg(long, env = "FLEETNODE_PREFER", value_enum, default_value_t = Prefer::Waste)]
+    prefer: Prefer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Prefer {
+    /// The least CPU and memory left idle
+    Waste,
+    /// The cheapest replica
+    Price,
 }
 
 impl PlanFlags {
@@ -48,6 +62,8 @@ impl PlanFlags {
             forecast: self.ahead.forecast,
             max_growth: self.max_growth,
             retire: self.retire,
+            max_retiring: self.max_retiring,
+            prefer_price: self.prefer == Prefer::Price,
             ..Settings::default()
         }
     }

@@ -4,18 +4,30 @@ use std::sync::Arc;
 
 use fleetnode_core::cloud::GroupName;
 use fleetnode_core::demand::FleetRef;
+use fleetnode_core::planner::Reasons;
 
 /// One change to a group, or the failure to make one.
 #[derive(Debug, Clone)]
 pub(crate) struct Action {
     pub(crate) kind: ActionKind,
     pub(crate) group: GroupName,
-    /// What was done and why, in a sentence.
+    /// What was done, in a sentence. It also says why, unless `reasons` do.
     pub(crate) message: String,
+    pub(crate) reasons: Reasons,
     /// The fleets that did most to cause it, if any did.
     pub(crate) fleets: Vec<Arc<FleetRef>>,
     /// The name of the node that it concerns, if it concerns one.
     pub(crate) node: Option<Arc<str>>,
+}
+
+impl Action {
+    /// What was done and why. With a namespace, it names no fleet of any other.
+    pub(crate) fn text(&self, namespace: Option<&str>) -> String {
+        match namespace.map_or_else(|| self.reasons.clone(), |it| self.reasons.within(it)) {
+            reasons if reasons.is_empty() => self.message.clone(),
+            reasons => format!("{}: {reasons}", self.message),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::CloudProvider;
-use fleetnode_core::cluster::Cluster;
+use fleetnode_core::cluster::{Cluster, Removal};
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
-use fleetnode_core::retiring::{Cause, Retiring};
+use fleetnode_core::retiring::Retiring;
 
 use crate::kubernetes::api::ApiError;
 
@@ -34,11 +34,17 @@ pub(crate) trait NodeAccess: Send + Sync {
     /// Why the node is not an empty one that may go, if it is not.
     async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError>;
 
-    /// Sets or lifts the taint that keeps pods off a node that is about to go.
-    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError>;
+    /// Sets or lifts the taint that keeps pods off a node that is about to go. An exclusive removal
+    /// fails if cluster-autoscaler has begun its own.
+    async fn set_taint(
+        &self,
+        permit: &Permit,
+        node: &str,
+        removal: Option<Removal>,
+    ) -> Result<(), ApiError>;
 
     /// Why the node is closed, if it is.
-    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError>;
+    async fn retiring(&self, node: &str) -> Result<Option<Retiring>, ApiError>;
 
     /// Closes the node, or lifts its marks and opens it. Says whether the node had to be changed.
     async fn set_retiring(
@@ -53,7 +59,7 @@ pub(crate) trait NodeAccess: Send + Sync {
         &self,
         permit: &Permit,
         node: &str,
-        cause: Cause,
+        retiring: Retiring,
     ) -> Result<u32, ApiError>;
 
     /// Removes a fleet's idle replicas from the node until `keep` are left, and counts them. Each
@@ -66,8 +72,9 @@ pub(crate) trait NodeAccess: Send + Sync {
         keep: u32,
     ) -> Result<u32, ApiError>;
 
-    /// Evicts the pods of a node that has only idle ones, within their budgets, and counts them.
-    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError>;
+    /// Evicts a node's idle pods within their budgets, and counts them. Unless it is `urgent`, it
+    /// evicts none while the node has any other pod.
+    async fn evict_idle(&self, permit: &Permit, node: &str, urgent: bool) -> Result<u32, ApiError>;
 }
 
 /// Where the executor's records are kept.

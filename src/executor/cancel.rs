@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetnode_core::cloud::Group;
+use fleetnode_core::cloud::{Group, InstanceState};
 use fleetnode_core::planner::GroupPlan;
 use fleetnode_core::time::elapsed;
 
@@ -34,6 +34,7 @@ impl GroupWriter<'_> {
             self.executor.mode == Mode::Standalone || self.state.bought_at.is_some() && !asked;
         if !self.may_lower
             || group.desired <= lowest_size(&group)
+            || group.live().any(|instance| instance.state == InstanceState::Pending)
             || !ours && !self.waited(Some(since), GRACE)
         {
             return Ok(());
@@ -71,6 +72,13 @@ impl GroupWriter<'_> {
         self.check_settled(&group).await?;
         let group = self.protect_all(group, outlook, "capacity is being cancelled").await?;
         self.check_settled(&group).await?;
+        // It cannot be protected yet, and may have a session by the time that a late write lands.
+        if let Some(instance) = group.live().find(|it| it.state == InstanceState::Pending) {
+            return Err(Refusal::Unavailable(format!(
+                "{} is still being launched; ask again once it is in service",
+                instance.id
+            )));
+        }
         let cancelled = spare(&group);
         if cancelled > 0 {
             let (name, size) = (self.name, group.desired - cancelled);

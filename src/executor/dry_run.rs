@@ -33,13 +33,13 @@ pub(crate) fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, Str
         steps.insert(format!("open node {name} again"), String::new());
     }
     // A dry run closes nothing, so no later plan has the steps that follow.
-    for NodeRef { name, instance } in &retire.close {
+    for NodeRef { name, instance, cause, .. } in &retire.close {
         let node = outlook.group(group).and_then(|it| outlook.node(it.instance(instance)?));
         let pods = node.map_or(&[][..], |node| &node.pods);
         let sessions = pods.iter().filter(|pod| pod.kind == PodKind::Session).count();
         let idle = pods.iter().filter(|pod| pod.ready).count();
         let rest = format!(
-            " as surplus, move its idle replicas ({idle}), mark and wait for its sessions \
+            " as {cause}, move its idle replicas ({idle}), mark and wait for its sessions \
              ({sessions}), evict its other pods, and terminate {instance}"
         );
         steps.insert(format!("close node {name}"), rest);
@@ -51,7 +51,13 @@ pub(crate) fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, Str
         );
         steps.insert(step, format!(", leaving {keep}"));
     }
-    for NodeRef { name, instance } in &retire.finish {
+    for NodeRef { name, cause, .. } in &retire.awaiting_room {
+        let when = format!(" as {cause}, once ready nodes have room for its pods");
+        steps.insert(format!("replace node {name}"), when);
+    }
+    for NodeRef { name, instance, .. } in
+        retire.evict.iter().chain(&retire.finish).chain(&retire.renew)
+    {
         steps
             .insert(format!("evict the pods of node {name}"), format!(" and terminate {instance}"));
     }

@@ -4,32 +4,26 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use fleetnode_core::cluster::{Cluster, REMOVAL_TAINT};
+use fleetnode_core::cluster::{Cluster, DELETION_TAINT, REMOVAL_TAINT, Removal};
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
-use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
-use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
-use kube::api::{Api, ListParams, Patch, PatchParams};
-use serde_json::json;
+use kube::api::{Api, ListParams};
 
 use super::backends::{NodeAccess, RecordStore};
 use crate::fleets::{Watches, lift_retiring};
-use crate::kubernetes::api::{ApiError, ErrorKind, call, write};
+use crate::kubernetes::api::{ApiError, ErrorKind, call};
+use crate::kubernetes::changes::{self, taint_of};
+use crate::kubernetes::slim::{DEADLINE, RETIRING_SINCE, SCALE_DOWN_DISABLED};
 use crate::kubernetes::store::Store;
 
 const TOPIC: &str = "groups";
-const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 pub(crate) struct LiveNodes {
     pub(crate) client: kube::Client,
     pub(crate) watches: Watches,
-}
-
-impl LiveNodes {
-    async fn node(&self, name: &str) -> Result<Option<Node>, ApiError> {
-        call(|| format!("read node {name}"), Api::all(self.client.clone()).get_opt(name)).await
-    }
 }
 
 #[async_trait]
@@ -50,7 +44,9 @@ impl NodeAccess for LiveNodes {
                 if seen.contains(name.as_str()) {
                     continue;
                 }
-                let id = self.node(&name).await?.and_then(|node| node.spec?.provider_id);
+                let id = changes::node(&self.client, &name)
+                    .await?
+                    .and_then(|node| node.spec?.provider_id);
                 if id.as_deref() == Some(provider_id) {
                     return Ok(Some(name));
                 }
@@ -72,10 +68,8 @@ impl NodeAccess for LiveNodes {
     }
 
     async fn occupied(&self, node: &str) -> Result<Option<String>, ApiError> {
-        let disabled =
-            |node: &Node| node.annotations().get(SCALE_DOWN_DISABLED).is_some_and(|v| v == "true");
-        let object = self.node(node).await?;
-        if object.as_ref().is_some_and(disabled) {
+        let object = changes::node(&self.client, node).await?;
+        if object.as_ref().is_some_and(is_kept) {
             return Ok(Some(format!("it has the annotation {SCALE_DOWN_DISABLED}")));
         }
         let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
@@ -100,17 +94,23 @@ impl NodeAccess for LiveNodes {
         }))
     }
 
-    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
-        match self.node(node).await? {
-            Some(node) => set_taint(permit, &self.client, node, tainted).await.map(drop),
-            None => Ok(()),
-        }
+    async fn set_taint(
+        &self,
+        permit: &Permit,
+        node: &str,
+        removal: Option<Removal>,
+    ) -> Result<(), ApiError> {
+        let Some(node) = changes::node(&self.client, node).await? else { return Ok(()) };
+        set_taint(permit, &self.client, node, removal).await.map(drop)
     }
 
-    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
-        let taints = self.node(node).await?.and_then(|node| node.spec?.taints).unwrap_or_default();
-        let taint = taints.into_iter().find(|taint| taint.key == RETIRING_TAINT);
-        Ok(taint.and_then(|taint| taint.value?.parse().ok()))
+    async fn retiring(&self, node: &str) -> Result<Option<Retiring>, ApiError> {
+        Ok(changes::node(&self.client, node).await?.and_then(|node| {
+            let cause = taint_of(&node, RETIRING_TAINT)?.parse().ok()?;
+            let time = |key| node.annotations().get(key)?.parse().ok();
+            let since = time(RETIRING_SINCE).unwrap_or_default();
+            Some(Retiring { cause, since, deadline: time(DEADLINE) })
+        }))
     }
 
     async fn set_retiring(
@@ -126,9 +126,9 @@ impl NodeAccess for LiveNodes {
         &self,
         permit: &Permit,
         node: &str,
-        cause: Cause,
+        retiring: Retiring,
     ) -> Result<u32, ApiError> {
-        self.watches.mark_sessions(permit, node, cause).await
+        self.watches.mark_sessions(permit, node, retiring).await
     }
 
     async fn move_idle(
@@ -141,9 +141,19 @@ impl NodeAccess for LiveNodes {
         self.watches.move_idle(permit, node, fleet, keep).await
     }
 
-    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
-        self.watches.evict_idle(permit, node).await
+    async fn evict_idle(&self, permit: &Permit, node: &str, urgent: bool) -> Result<u32, ApiError> {
+        self.watches.evict_idle(permit, node, urgent).await
     }
+}
+
+fn is_exclusive(node: &Node) -> bool {
+    taint_of(node, REMOVAL_TAINT) == Some(Removal::Exclusive.as_str())
+}
+
+/// Whether it has `scale-down-disabled`, and not from fleetnode.
+fn is_kept(node: &Node) -> bool {
+    node.annotations().get(SCALE_DOWN_DISABLED).is_some_and(|it| it == "true")
+        && !is_exclusive(node)
 }
 
 /// Whether the node had to be changed.
@@ -151,27 +161,17 @@ async fn set_taint(
     permit: &Permit,
     client: &kube::Client,
     node: Node,
-    tainted: bool,
+    removal: Option<Removal>,
 ) -> Result<bool, ApiError> {
-    let name = node.name_any();
-    let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-    if taints.iter().any(|taint| taint.key == REMOVAL_TAINT) == tainted {
-        return Ok(false);
+    let exclusive = removal == Some(Removal::Exclusive);
+    if exclusive && (taint_of(&node, DELETION_TAINT).is_some() || is_kept(&node)) {
+        let message = format!("node {} is cluster-autoscaler's to remove or keep", node.name_any());
+        return Err(ApiError::new(ErrorKind::Conflict, message));
     }
-    taints.retain(|taint| taint.key != REMOVAL_TAINT);
-    if tainted {
-        let (key, effect) = (REMOVAL_TAINT.to_owned(), "NoSchedule".to_owned());
-        taints.push(Taint { key, effect, ..Default::default() });
-    }
-    // The list is written whole, so the version keeps another writer's taint from being lost.
-    let patch = Patch::Merge(json!({
-        "metadata": {"resourceVersion": node.metadata.resource_version},
-        "spec": {"taints": taints},
-    }));
-    let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
-    let doing = || format!("change the taints of node {name}");
-    write(permit, doing, nodes.patch(&name, &params, &patch)).await?;
-    Ok(true)
+    let note = (SCALE_DOWN_DISABLED, exclusive.then(|| "true".to_owned()));
+    let notes = Vec::from_iter((exclusive || is_exclusive(&node)).then_some(note));
+    changes::taint(permit, client, node, (REMOVAL_TAINT, removal.map(Removal::as_str)), &notes)
+        .await
 }
 
 /// Lifts fleetnode's taints and marks from the nodes with these provider IDs. Gives the key of each
@@ -188,9 +188,8 @@ pub(crate) async fn lift_taints(
         for node in page.items {
             let id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             let (name, ours) = (node.name_any(), id.is_some_and(|id| provider_ids.contains(id)));
-            let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-            let retiring = taints.any(|taint| taint.key == RETIRING_TAINT);
-            if ours && set_taint(permit, client, node, false).await? {
+            let retiring = taint_of(&node, RETIRING_TAINT).is_some();
+            if ours && set_taint(permit, client, node, None).await? {
                 lifted.push((REMOVAL_TAINT, name.clone()));
             }
             if ours && retiring && lift_retiring(permit, client, &name).await? {

@@ -10,7 +10,7 @@ use fleetnode_core::cloud::Group;
 use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
 use fleetnode_core::planner::GroupPlan;
 
-use super::records::{Record, STALE_READS};
+use super::records::{LATE_WRITES, Record, STALE_READS};
 use super::writer::GroupWriter;
 use super::{ActionKind, Refusal};
 
@@ -94,7 +94,11 @@ impl GroupWriter<'_> {
         // then name neither floor, so only that same write may be made.
         let hidden = copy.is_some_and(|last| last.new != current && last != marks);
         let written_at = record.min_size.filter(|_| hidden).map(|(_, at)| at);
-        Ok(self.waited(written_at, STALE_READS).then_some(marks))
+        // Tags that had no reply may yet land, and would not name any other floor.
+        let sent_at = record.unanswered_tags.values().max().filter(|_| copy != Some(marks));
+        let settled =
+            self.waited(written_at, STALE_READS) & self.waited(sent_at.copied(), LATE_WRITES);
+        Ok(settled.then_some(marks))
     }
 
     async fn write_tags(&mut self, group: &Group, marks: Marks) -> Result<(), Refusal> {

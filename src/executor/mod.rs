@@ -6,6 +6,7 @@ mod cancel;
 mod delete;
 mod dry_run;
 mod error;
+mod finish;
 mod live;
 mod min_size;
 mod outlook;

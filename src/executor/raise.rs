@@ -44,9 +44,8 @@ impl GroupWriter<'_> {
             return Ok(());
         }
         self.state.bought_at = Some(self.now());
-        let size = self.raise_to(&group, size, Some(plan)).await?;
-        let (name, why) = (self.name, &plan.reasons);
-        let message = format!("raised {name} from {} to {size} nodes: {why}", group.desired);
+        let size = self.raise_to(&group, size, outlook).await?;
+        let message = format!("raised {} from {} to {size} nodes", self.name, group.desired);
         self.report(ActionKind::Raised, message, Some(plan));
         Ok(())
     }
@@ -86,20 +85,16 @@ impl GroupWriter<'_> {
         &mut self,
         group: &Group,
         size: u32,
-        plan: Option<&GroupPlan>,
+        outlook: &Outlook,
     ) -> Result<u32, Refusal> {
         let (unanswered, now) = (self.record().unanswered_desired, self.now());
         let recent = unanswered.iter().filter(|(_, at)| elapsed(**at, now) < LATE_WRITES);
         let size = recent.map(|(sent, _)| *sent).fold(size, u32::max).min(group.max());
-        let failed = self.state.retries.get(&Step::Raise).map_or(0, |retry| retry.failures);
-        let alongside = self.executor.mode == Mode::Alongside;
-        let done = match plan.filter(|_| alongside && failed < TRIES_WITH_MIN_SIZE) {
-            Some(plan) => match self.raise_with_min_size(plan, group, size).await {
-                // Only the operator can mend these. A later step says so, and pods need not wait.
-                Err(Refusal::Unsafe(_) | Refusal::Cloud(CloudError::Denied(_))) => false,
-                done => done?,
-            },
-            None => false,
+        let done = match outlook.group_plan(self.name) {
+            Some(plan) if self.executor.mode == Mode::Alongside => {
+                self.raise_beside_autoscaler(plan, group, size, outlook).await?
+            }
+            _ => false,
         };
         if !done {
             // Time has passed if MinSize was tried, and the size must rest on a fresh read.
@@ -114,6 +109,36 @@ impl GroupWriter<'_> {
             self.state.read_at = None;
         }
         Ok(size)
+    }
+
+    /// Raises the group together with its `MinSize`, and says whether it could. If not, it protects
+    /// the running instances: cluster-autoscaler may yet write a lower size from its cache.
+    async fn raise_beside_autoscaler(
+        &mut self,
+        plan: &GroupPlan,
+        group: &Group,
+        size: u32,
+        outlook: &Outlook,
+    ) -> Result<bool, Refusal> {
+        // A later step says what the operator must mend, and pods need not wait for that. With no
+        // API server, cluster-autoscaler writes nothing either.
+        let lasts = |refusal: &Refusal| match refusal {
+            Refusal::Unsafe(_) | Refusal::Cloud(CloudError::Denied(_)) => true,
+            Refusal::Unavailable(_) => outlook.cluster.stale,
+            _ => false,
+        };
+        if self.state.retries.get(&Step::Raise).is_none_or(|it| it.failures < TRIES_WITH_MIN_SIZE) {
+            match self.raise_with_min_size(plan, group, size).await {
+                Ok(true) => return Ok(true),
+                Err(refusal) if !lasts(&refusal) => return Err(refusal),
+                _ => {}
+            }
+        }
+        match self.protect_all(self.cached()?, outlook, "MinSize cannot rise with the group").await
+        {
+            Err(refusal) if !lasts(&refusal) => Err(refusal),
+            _ => Ok(false),
+        }
     }
 
     pub(super) async fn increase(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
@@ -155,7 +180,7 @@ impl GroupWriter<'_> {
             self.report(ActionKind::Absorbed, message, None);
             return Ok(());
         }
-        let size = self.raise_to(&group, desired + add, None).await?;
+        let size = self.raise_to(&group, desired + add, outlook).await?;
         let rest = if add < delta { ", and the rest are on their way" } else { "" };
         let message = format!("raised {name} from {desired} to {size} nodes: {asked}{rest}");
         self.report(ActionKind::Raised, message, None);

@@ -21,6 +21,8 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 pub(super) enum Step {
     Open,
     Raise,
+    /// Closing the nodes that have a deadline.
+    Interrupt,
     /// Reading the records, which all later steps need.
     Records,
     Protect,
@@ -68,6 +70,7 @@ impl Executor {
             Some(group) if group.refused.is_none() => &[
                 Step::Open,
                 Step::Raise,
+                Step::Interrupt,
                 Step::Records,
                 Step::Protect,
                 Step::MinSize,
@@ -135,7 +138,8 @@ impl GroupWriter<'_> {
             (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => self.remove_floor().await,
             (Step::Protect, ..) => self.update_protection(outlook).await,
             (Step::Cancel, Some(plan), _) => self.cancel_failed(outlook, plan).await,
-            (Step::Close, Some(plan), _) => self.close_surplus(plan).await,
+            (Step::Interrupt, Some(plan), _) => self.close_planned(plan, true).await,
+            (Step::Close, Some(plan), _) => self.close_planned(plan, false).await,
             (Step::Sweep, Some(plan), _) => self.sweep(outlook, plan).await,
             (Step::Finish, Some(plan), _) => self.finish(outlook, plan).await,
             (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(outlook, plan).await,
@@ -148,7 +152,7 @@ impl GroupWriter<'_> {
         let now = self.now();
         let doing = match step {
             Step::Open => "open a retiring node",
-            Step::Close => "close a surplus node",
+            Step::Close | Step::Interrupt => "close a node that is to retire",
             Step::Sweep => "mark or move the pods of a retiring node",
             Step::Finish => "remove a retired node",
             Step::Raise => "raise desired capacity",

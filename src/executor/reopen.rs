@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::{Group, Instance, InstanceId, InstanceState};
 use fleetnode_core::planner::{GroupPlan, NodeRef};
+use fleetnode_core::retiring::Cause;
 use fleetnode_core::time::elapsed;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -41,6 +42,7 @@ impl GroupWriter<'_> {
         });
         // The plan may be older than the last closing, and a node in it may be open already.
         closed.extend(&plan.retire.close);
+        closed.retain(|node| node.cause == Cause::Surplus);
         let mut closed = closed.into_iter();
         loop {
             let short = (wanted as usize).saturating_sub(self.state.retire.opened.len());
@@ -66,8 +68,7 @@ impl GroupWriter<'_> {
     ) -> Result<(), Refusal> {
         let staying = group.instances.iter().filter(|it| it.state != InstanceState::Terminating);
         let closed = staying.filter_map(|instance| {
-            let node = outlook.node(instance).filter(|node| node.retiring.is_some())?;
-            Some(NodeRef { instance: instance.id.clone(), name: node.name.clone() })
+            Some(NodeRef::new(instance, outlook.node(instance).filter(|it| it.retiring.is_some())?))
         });
         let closed: Vec<_> = closed.collect();
         self.open(&closed.iter().collect::<Vec<_>>(), "fleetnode no longer sizes its group").await
@@ -86,7 +87,7 @@ impl GroupWriter<'_> {
 
     async fn open_one(
         &self,
-        NodeRef { instance, name }: &NodeRef,
+        NodeRef { instance, name, .. }: &NodeRef,
         why: &str,
         opened: &Mutex<Vec<InstanceId>>,
     ) -> Result<(), Refusal> {

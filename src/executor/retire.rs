@@ -1,22 +1,23 @@
-//! Retires nodes: closes them, marks their sessions, moves their idle replicas, and ends them.
+//! Retires nodes: closes them, marks their sessions, moves their idle replicas, and evicts the rest.
 //!
 //! A plan may be older than the last change to a node, so each step asks the API server first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Instance, InstanceId};
+use fleetnode_core::cloud::InstanceId;
 use fleetnode_core::cluster::Node;
 use fleetnode_core::planner::{GroupPlan, Move, NodeRef};
 use fleetnode_core::retiring::{Cause, Retiring};
 use fleetnode_core::time::elapsed;
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::shrink::TAINT_TIME;
 use super::terminate::AT_ONCE;
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal, lowest_size};
+use super::{ActionKind, Outlook, Refusal};
 
 /// cluster-autoscaler may have asked for pods that the plan does not follow.
 const STAY_OPEN: Duration = Duration::from_secs(120);
@@ -24,14 +25,18 @@ const STAY_OPEN: Duration = Duration::from_secs(120);
 /// The pause between two batches, in which a raise or a request can have the group.
 const BETWEEN_BATCHES: Duration = Duration::from_millis(50);
 
+/// Spot warnings come for many nodes at once.
+const CLOSE_AT_ONCE: usize = 25;
+
 /// How long an attempt is remembered, so that nodes take turns.
 const REMEMBER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Task {
+pub(super) enum Task {
     Close,
     Mark,
     Move,
+    Evict,
     Finish,
 }
 
@@ -40,7 +45,7 @@ impl Task {
     fn every(self) -> Duration {
         match self {
             Self::Mark | Self::Move => Duration::from_secs(1),
-            Self::Close | Self::Finish => TAINT_TIME,
+            Self::Close | Self::Evict | Self::Finish => TAINT_TIME,
         }
     }
 }
@@ -50,9 +55,11 @@ impl Task {
 pub(super) struct RetireState {
     attempts: BTreeMap<(Task, InstanceId), Timestamp>,
     /// When this term first looked. The last leader may have closed a node just before.
-    started: Option<Timestamp>,
+    pub(super) started: Option<Timestamp>,
     /// When each node was opened, since cluster-autoscaler last asked.
     pub(super) opened: BTreeMap<InstanceId, Timestamp>,
+    /// The deadline that each node's sessions have been given. No watch shows it.
+    deadlines: BTreeMap<InstanceId, Timestamp>,
 }
 
 impl RetireState {
@@ -69,63 +76,109 @@ impl RetireState {
 }
 
 impl GroupWriter<'_> {
-    pub(super) async fn close_surplus(&mut self, plan: &GroupPlan) -> Result<(), Refusal> {
-        let close = &plan.retire.close;
-        if close.is_empty() || !self.may_lower || !self.waited(self.state.asked_at, STAY_OPEN) {
-            return Ok(());
-        }
-        let batch = self.next_batch(Task::Close, close.iter());
+    /// Closes the nodes that have a deadline, or else those that have none.
+    pub(super) async fn close_planned(
+        &mut self,
+        plan: &GroupPlan,
+        urgent: bool,
+    ) -> Result<(), Refusal> {
+        let close = plan.retire.close.iter().filter(|node| node.deadline.is_some() == urgent);
+        let surplus = close.clone().any(|node| node.cause == Cause::Surplus)
+            && self.may_lower
+            && self.waited(self.state.asked_at, STAY_OPEN);
+        let close = close.filter(|node| surplus || node.cause != Cause::Surplus);
+        // Nothing else may come before a deadline, not even a turn or the records.
+        let batch = if urgent { close.collect() } else { self.next_batch(Task::Close, close) };
         if batch.is_empty() {
             return Ok(());
+        } else if urgent {
+            self.change_record(|record| record.tainted = true);
+            self.note_attempts(Task::Close, &batch);
+        } else {
+            self.save_record(|record| record.tainted = true).await?;
         }
-        self.save_record(|record| record.tainted = true).await?;
-        let results = join_all(batch.iter().map(|node| self.close(node))).await;
+        let calls: Vec<_> = batch.iter().map(|node| self.close(node)).collect();
+        let results: Vec<_> = stream::iter(calls).buffer_unordered(CLOSE_AT_ONCE).collect().await;
         // A call that had no reply may have closed its node as well.
         self.note_attempts(Task::Finish, &batch);
+        self.note_attempts(Task::Evict, &batch.into_iter().filter(|_| !urgent).collect::<Vec<_>>());
         results.into_iter().collect()
     }
 
-    async fn close(&self, node: &NodeRef) -> Result<(), Refusal> {
-        let (nodes, name) = (&self.executor.nodes, &node.name);
-        let retiring = Retiring { cause: Cause::Surplus, since: self.now() };
+    async fn close(
+        &self,
+        node @ &NodeRef { cause, deadline, .. }: &NodeRef,
+    ) -> Result<(), Refusal> {
+        let (nodes, name, group) = (&self.executor.nodes, &node.name, self.name);
+        let retiring = Retiring { cause, since: self.now(), deadline };
         if self.send(nodes.set_retiring(&self.permit, name, Some(retiring))).await? {
-            let message = format!(
-                "closed node {name}: the other nodes of {} have room for its pods, and it goes \
-                 when its sessions have ended",
-                self.name
-            );
-            self.report_on(name, ActionKind::Closed, message);
+            let why = match (cause, deadline) {
+                (_, Some(at)) => format!("AWS will end its instance at {at}"),
+                (Cause::Surplus, _) => format!("the other nodes of {group} have room for its pods"),
+                (Cause::Cordoned, _) => {
+                    "it is cordoned, and other nodes have room for its pods".into()
+                }
+                (Cause::Outdated, _) => {
+                    "it is outdated, and other nodes have room for its pods".into()
+                }
+                (Cause::Interrupted, _) => "AWS may soon take its instance back".into(),
+            };
+            let then =
+                if deadline.is_none() { ", and it goes when its sessions have ended" } else { "" };
+            self.report_on(name, ActionKind::Closed, format!("closed node {name}: {why}{then}"));
         }
-        self.send(nodes.mark_sessions(&self.permit, name, retiring.cause)).await.map(drop)
+        if deadline.is_none() {
+            self.send(nodes.mark_sessions(&self.permit, name, retiring)).await?;
+        }
+        Ok(())
     }
 
-    /// Marks the sessions that have started on closed nodes, and moves idle replicas off them.
+    /// Marks the sessions of closed nodes, and moves and evicts their idle pods.
     pub(super) async fn sweep(
         &mut self,
         outlook: &Outlook,
-        plan: &GroupPlan,
+        GroupPlan { retire, .. }: &GroupPlan,
     ) -> Result<(), Refusal> {
-        if outlook.cluster.stale {
-            return Ok(());
-        }
-        let unmarked = |node: &&NodeRef| self.watched(node, outlook).is_some_and(|it| it.unmarked);
-        let unmarked: Vec<_> = plan.retire.closed.iter().filter(unmarked).collect();
+        let going =
+            || retire.closed.iter().chain(retire.close.iter().filter(|it| it.deadline.is_some()));
+        let with_deadline: BTreeSet<_> =
+            going().filter_map(|it| it.deadline.map(|_| &it.instance)).collect();
+        self.state.retire.deadlines.retain(|id, _| with_deadline.contains(id));
+        let unmarked = going().filter(|node| {
+            self.state.retire.deadlines.get(&node.instance) != node.deadline.as_ref()
+                || (!outlook.cluster.stale
+                    && self.watched(node, outlook).is_some_and(|it| it.unmarked))
+        });
+        let unmarked: Vec<_> = unmarked.collect();
         let batch = self.next_batch(Task::Mark, unmarked.into_iter());
-        let mut results = join_all(batch.iter().map(|node| self.mark(node))).await;
+        let mut results = Vec::new();
+        for (node, result) in batch.iter().zip(join_all(batch.iter().map(|it| self.mark(it))).await)
+        {
+            results.push(result.map(|given| {
+                self.state.retire.deadlines.extend(given.map(|at| (node.instance.clone(), at)));
+            }));
+        }
 
-        let moves: &[Move] = if self.may_lower { &plan.retire.moves } else { &[] };
-        let by_node = moves.chunk_by(|one, other| one.node == other.node);
-        let batch = self.next_batch(Task::Move, by_node.filter_map(|it| Some(&it.first()?.node)));
-        results.extend(join_all(batch.iter().map(|node| self.move_idle(node, moves))).await);
-        results.into_iter().collect()
+        // Room was found before a node that is being replaced was closed. Surplus is a judgement
+        // that a new leader makes again.
+        let may_lower = self.may_lower;
+        let moved = retire.moves.chunk_by(|one, other| one.node == other.node);
+        let moved = moved.filter_map(|moves| Some(&moves.first()?.node));
+        let moved = moved.filter(|node| may_lower || node.cause != Cause::Surplus);
+        let batch = self.next_batch(Task::Move, moved);
+        results.extend(join_all(batch.iter().map(|it| self.move_idle(it, &retire.moves))).await);
+
+        let batch = self.next_batch(Task::Evict, retire.evict.iter());
+        let evicted = join_all(batch.iter().map(|node| self.evict(node))).await;
+        results.into_iter().chain(evicted.into_iter().map(|result| result.map(drop))).collect()
     }
 
-    async fn mark(&self, node: &NodeRef) -> Result<(), Refusal> {
+    /// Gives the deadline that the sessions now have.
+    async fn mark(&self, node: &NodeRef) -> Result<Option<Timestamp>, Refusal> {
         let nodes = &self.executor.nodes;
-        if let Some(cause) = nodes.retiring(&node.name).await? {
-            self.send(nodes.mark_sessions(&self.permit, &node.name, cause)).await?;
-        }
-        Ok(())
+        let Some(retiring) = nodes.retiring(&node.name).await? else { return Ok(None) };
+        self.send(nodes.mark_sessions(&self.permit, &node.name, retiring)).await?;
+        Ok(retiring.deadline)
     }
 
     async fn move_idle(&self, node: &NodeRef, moves: &[Move]) -> Result<(), Refusal> {
@@ -146,60 +199,17 @@ impl GroupWriter<'_> {
         Ok(())
     }
 
-    /// Evicts what is left on the closed nodes that have no session, and terminates the empty ones.
-    pub(super) async fn finish(
-        &mut self,
-        outlook: &Outlook,
-        plan: &GroupPlan,
-    ) -> Result<(), Refusal> {
-        let finish = &plan.retire.finish;
-        if finish.is_empty()
-            || !self.may_lower
-            || !self.waited(self.state.retire.started, TAINT_TIME)
-        {
-            return Ok(());
-        }
-        let listed = self.cached()?;
-        let live = |node: &&NodeRef| listed.instance(&node.instance).is_some_and(Instance::is_live);
-        let batch = self.next_batch(Task::Finish, finish.iter().filter(live));
-        if batch.is_empty() {
-            return Ok(());
-        }
-        let group = self.read_unless_recent().await?;
-        // In `alongside` mode this waits for MinSize, which an earlier step lowers.
-        let spare = group.desired.saturating_sub(plan.floor.max(lowest_size(&group)));
-        let going = batch.into_iter().filter_map(|it| Some((it, group.instance(&it.instance)?)));
-        let going = going.filter(|(_, it)| it.is_live() && !self.operator_protects(&group, it));
-        let going: Vec<_> = going.take(spare as usize).collect();
-        if going.is_empty() {
-            return Ok(());
-        }
-        // No pod is evicted for an instance that could not go afterwards.
-        let instances: Vec<_> = going.iter().map(|(_, instance)| *instance).collect();
-        self.check_removal(&group, &instances, instances.len() as u32).await?;
-
-        let results = join_all(going.iter().map(|(node, _)| self.empty(node))).await;
-        let empty = instances.into_iter().zip(&results).filter(|(_, it)| **it == Ok(true));
-        let empty: Vec<_> = empty.map(|(instance, _)| instance).collect();
-        let why = format!("its node has retired, and the floor is {}", plan.floor);
-        let failures = self.terminate_all(&empty, true, outlook, &why).await;
-        let mut failures =
-            failures.into_values().chain(results.into_iter().filter_map(Result::err));
-        failures.next().map_or(Ok(()), Err)
-    }
-
-    /// Evicts the node's idle pods, and says whether it is closed and empty.
-    async fn empty(&self, node: &NodeRef) -> Result<bool, Refusal> {
+    /// Evicts the node's idle pods, and says whether it is closed.
+    pub(super) async fn evict(&self, node: &NodeRef) -> Result<bool, Refusal> {
         let (nodes, name) = (&self.executor.nodes, &node.name);
-        if nodes.retiring(name).await?.is_none() {
-            return Ok(false);
-        }
-        let evicted = self.send(nodes.evict_idle(&self.permit, name)).await?;
+        let Some(retiring) = nodes.retiring(name).await? else { return Ok(false) };
+        let urgent = retiring.deadline.is_some();
+        let evicted = self.send(nodes.evict_idle(&self.permit, name, urgent)).await?;
         if evicted > 0 {
             let message = format!("evicted {evicted} of the pods of retiring node {name}");
             self.report_on(name, ActionKind::Evicted, message);
         }
-        Ok(nodes.occupied(name).await?.is_none())
+        Ok(true)
     }
 
     /// The node as the plan saw it.
@@ -209,7 +219,7 @@ impl GroupWriter<'_> {
 
     /// The nodes whose turn it is, those that have waited longest first. One that is stuck holds
     /// up no other.
-    fn next_batch<'n>(
+    pub(super) fn next_batch<'n>(
         &mut self,
         task: Task,
         nodes: impl Iterator<Item = &'n NodeRef>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Group, Instance, InstanceId, InstanceState};
-use fleetnode_core::cluster::{Node, REMOVAL_TAINT};
+use fleetnode_core::cluster::{Node, REMOVAL_TAINT, Removal};
 use fleetnode_core::planner::GroupPlan;
 
 use super::reconcile::Step;
@@ -35,7 +35,12 @@ impl GroupWriter<'_> {
         for (instance, node) in chosen.into_iter().take(BATCH) {
             if !self.state.tainted.contains_key(&instance.id) {
                 self.save_record(|record| record.tainted = true).await?;
-                self.send(self.executor.nodes.set_taint(&self.permit, &node.name, true)).await?;
+                self.send(self.executor.nodes.set_taint(
+                    &self.permit,
+                    &node.name,
+                    Some(Removal::Plain),
+                ))
+                .await?;
                 let now = self.now();
                 self.state.tainted.insert(instance.id.clone(), now);
             }
@@ -63,12 +68,19 @@ impl GroupWriter<'_> {
             return Ok(());
         }
         self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
-        let mut any = self.state.retire.is_closing();
+        let (mut any, ending) = (self.state.retire.is_closing(), self.record().ending);
         for instance in &group.instances {
             let Some(node) = outlook.node(instance) else { continue };
             any |= node.retiring.is_some();
             let tainted = self.state.tainted.contains_key(&instance.id)
                 || node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
+            // A node that joins while its terminate call is on its way must take no session.
+            if !tainted && instance.is_live() && ending.contains_key(&instance.id) {
+                let taint = Some(self.removal());
+                self.send(self.executor.nodes.set_taint(&self.permit, &node.name, taint)).await?;
+                let now = self.now();
+                self.state.tainted.insert(instance.id.clone(), now);
+            }
             if tainted && instance.state != InstanceState::Terminating {
                 any = true;
                 if !except.contains(&instance.id) {
@@ -125,7 +137,8 @@ impl GroupWriter<'_> {
             }
         }
         self.state.tainted.remove(id);
-        self.send(self.executor.nodes.set_taint(&self.permit, &node.name, false)).await
+        self.change_record(|record| record.ending.retain(|other, _| other != id));
+        self.send(self.executor.nodes.set_taint(&self.permit, &node.name, None)).await
     }
 
     /// Ends an instance that never became a node. If none was bought in its place, the cloud does.

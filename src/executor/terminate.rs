@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use fleetnode_core::cloud::{Group, Instance, InstanceId};
-use fleetnode_core::cluster::Node;
+use fleetnode_core::cluster::{Node, Removal};
 use fleetnode_core::time::elapsed;
 use futures::StreamExt;
 
 use super::records::{LATE_WRITES, Record};
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal, lowest_size};
+use super::{ActionKind, Mode, Outlook, Refusal, lowest_size};
 
 /// As many as cluster-autoscaler deletes at once by default.
 pub(super) const AT_ONCE: usize = 10;
@@ -38,7 +38,7 @@ impl GroupWriter<'_> {
         // A call with no reply may yet end its instance, and lower desired capacity for it.
         let (mut unanswered, now) = (self.record().ending, self.now());
         // A stale reply can bring back the size from before a terminate, but not its instance.
-        let gone = if unanswered.is_empty() { 0 } else { group.missing() };
+        let gone = group.missing();
         unanswered.retain(|id, at| {
             elapsed(*at, now) < LATE_WRITES && group.instance(id).is_some_and(Instance::is_live)
         });
@@ -49,11 +49,13 @@ impl GroupWriter<'_> {
         Ok(())
     }
 
+    pub(super) fn removal(&self) -> Removal {
+        if self.executor.mode == Mode::Alongside { Removal::Exclusive } else { Removal::Plain }
+    }
+
     /// Whether the operator has protected it, perhaps since the plan was made.
     pub(super) fn operator_protects(&self, group: &Group, instance: &Instance) -> bool {
-        instance.protected
-            && !group.protects_new_instances
-            && !self.record().protected.contains(&instance.id)
+        group.has_singled_out(instance) && !self.record().protected.contains(&instance.id)
     }
 
     /// Refuses unless the API server says that no node of the instance is busy.
@@ -187,7 +189,10 @@ impl GroupWriter<'_> {
         }
         // The call may land late, when cluster-autoscaler has given up and lifted its own taint.
         for Node { name, .. } in outlook.nodes(instance) {
-            match self.send(self.executor.nodes.set_taint(&self.permit, name, true)).await {
+            match self
+                .send(self.executor.nodes.set_taint(&self.permit, name, Some(self.removal())))
+                .await
+            {
                 Err(Refusal::Unsafe(denied)) => tracing::warn!(
                     "{denied}; if AWS is slow to act, pods may land on the node before it goes"
                 ),

@@ -249,25 +249,21 @@ impl<'a> GroupWriter<'a> {
         cause: Option<&GroupPlan>,
         node: Option<Arc<str>>,
     ) {
-        let (group, action) = (self.name.as_str(), kind.reason());
-        let line = crate::output::plain(&message);
-        if kind.is_warning() {
-            tracing::warn!(group, action, "{line}");
-        } else {
-            tracing::info!(group, action, "{line}");
-        }
         let shares = cause.map_or(&[][..], |plan| &plan.fleets);
         let growing = shares.iter().any(|share| share.coming > 0);
         let mut causes: Vec<_> = shares.iter().filter(|it| it.coming > 0 || !growing).collect();
         causes.sort_by_key(|share| std::cmp::Reverse((share.coming, share.replicas)));
         let fleets = causes.iter().take(MOST_CAUSES).map(|share| share.fleet.clone()).collect();
+        let reasons = cause.filter(|_| kind == ActionKind::Raised).map(|it| it.reasons.clone());
+        let (group, reasons) = (self.name.clone(), reasons.unwrap_or_default());
+        let action = Action { kind, group, message, reasons, fleets, node };
+        let (group, line) = (self.name.as_str(), crate::output::plain(&action.text(None)));
+        if kind.is_warning() {
+            tracing::warn!(group, action = kind.reason(), "{line}");
+        } else {
+            tracing::info!(group, action = kind.reason(), "{line}");
+        }
         // Nobody need be listening.
-        let _ = self.executor.actions.send(Action {
-            kind,
-            group: self.name.clone(),
-            message,
-            fleets,
-            node,
-        });
+        let _ = self.executor.actions.send(action);
     }
 }

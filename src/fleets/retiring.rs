@@ -6,15 +6,16 @@ use std::collections::BTreeSet;
 use fleetnode_core::cluster::PodKind;
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
-use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
-use kube::Client;
+use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
+use jiff::Timestamp;
+use kube::{Client, ResourceExt};
 
 use super::WATCHED;
 use super::live::Watches;
 use super::occupants::{Occupant, Removal};
 use super::sessions::MARK;
 use crate::kubernetes::api::{ApiError, ErrorKind};
-use crate::kubernetes::slim::RETIRING_SINCE;
+use crate::kubernetes::slim::{DEADLINE, RETIRING_SINCE};
 use crate::kubernetes::{Kind, changes};
 
 impl Watches {
@@ -25,27 +26,31 @@ impl Watches {
         node: &str,
         retiring: Option<Retiring>,
     ) -> Result<bool, ApiError> {
-        let Some(Retiring { cause, since }) = retiring else {
+        let Some(Retiring { cause, since, deadline }) = retiring else {
             return lift_retiring(permit, &self.client, node).await;
         };
-        let (cause, since) = (cause.to_string(), format!("{since:.0}"));
-        let (taint, note) = ((RETIRING_TAINT, Some(&*cause)), (RETIRING_SINCE, Some(since)));
-        changes::taint(permit, &self.client, node, taint, note).await
+        let Some(node) = changes::node(&self.client, node).await? else { return Ok(false) };
+        let closed = changes::taint_of(&node, RETIRING_TAINT).is_some();
+        let earlier = node.annotations().get(RETIRING_SINCE).filter(|_| closed).cloned();
+        let since = earlier.or(stamp(Some(since)));
+        let notes = [(RETIRING_SINCE, since), (DEADLINE, stamp(deadline))];
+        let taint = (RETIRING_TAINT, Some(cause.as_str()));
+        changes::taint(permit, &self.client, node, taint, &notes).await
     }
 
-    /// Marks the node's sessions that lack the mark, and counts them.
+    /// Marks the node's sessions that lack the mark, or with a deadline all, and counts them.
     pub(crate) async fn mark_sessions(
         &self,
         permit: &Permit,
         node: &str,
-        cause: Cause,
+        Retiring { cause, deadline, .. }: Retiring,
     ) -> Result<u32, ApiError> {
-        let (cause, mut marked) = (cause.to_string(), 0);
+        let (label, mut marked) = ((MARK, Some(cause.as_str())), 0);
         for Occupant { key, kind, object, mark, .. } in self.occupants(node).await? {
-            if kind == PodKind::Session && mark.as_ref() != Some(&cause) {
-                let mark = (MARK, Some(&*cause));
-                marked +=
-                    u32::from(changes::label(permit, &self.client, &object, &key, mark).await?);
+            if kind == PodKind::Session && (deadline.is_some() || mark.as_deref() != label.1) {
+                let note = (DEADLINE, stamp(deadline));
+                let done = changes::mark(permit, &self.client, &object, &key, label, note).await?;
+                marked += u32::from(done);
             }
         }
         Ok(marked)
@@ -69,13 +74,19 @@ impl Watches {
         self.remove(permit, idle).await
     }
 
-    /// Removes all that is left on a node, unless some of it is not idle, and counts the pods.
-    pub(crate) async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
+    /// Removes a node's idle pods, and counts them. Unless it is `urgent`, it removes none while the
+    /// node has any other pod.
+    pub(crate) async fn evict_idle(
+        &self,
+        permit: &Permit,
+        node: &str,
+        urgent: bool,
+    ) -> Result<u32, ApiError> {
         let mut all = self.occupants(node).await?;
-        if all.iter().any(|it| it.kind != PodKind::Idle) {
+        if !urgent && all.iter().any(|it| it.kind != PodKind::Idle) {
             return Ok(0);
         }
-        all.retain(|it| !it.ending);
+        all.retain(|it| it.kind == PodKind::Idle && !it.ending);
         self.remove(permit, all).await
     }
 
@@ -125,7 +136,13 @@ pub(crate) async fn lift_retiring(
         marked.extend(keys.into_iter().filter(|key| here.contains(key)).map(|key| (kind, key)));
     }
     for (kind, key) in marked {
-        changes::label(permit, client, kind, &key, (MARK, None)).await?;
+        changes::mark(permit, client, kind, &key, (MARK, None), (DEADLINE, None)).await?;
     }
-    changes::taint(permit, client, node, (RETIRING_TAINT, None), (RETIRING_SINCE, None)).await
+    let Some(node) = changes::node(client, node).await? else { return Ok(false) };
+    let notes = [(RETIRING_SINCE, None), (DEADLINE, None)];
+    changes::taint(permit, client, node, (RETIRING_TAINT, None), &notes).await
+}
+
+fn stamp(time: Option<Timestamp>) -> Option<String> {
+    time.map(|time| format!("{time:.0}"))
 }

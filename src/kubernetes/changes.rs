@@ -1,15 +1,16 @@
 //! Changes to nodes and to what runs on them. None overrides a change that it has not seen.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleetnode_core::gate::Permit;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
-use kube::Client;
 use kube::api::{Api, DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, Preconditions};
 use kube::core::{ApiResource, GroupVersionKind};
+use kube::{Client, ResourceExt};
 use serde_json::json;
 
-use super::api::{self, ApiError, ErrorKind, call, call_within};
+use super::api::{ApiError, ErrorKind, call, call_within};
 use super::kinds::Kind;
 use super::list::{self, Metadata, Page};
 use super::objects::title;
@@ -77,39 +78,49 @@ pub(crate) async fn evict(
     attempt(permit, || format!("evict {}", title("Pod", key)), pods.evict(&key.1, &params)).await
 }
 
-/// Sets one label, or takes it off.
-pub(crate) async fn label(
+/// Sets a label and an annotation, or takes them off.
+pub(crate) async fn mark(
     permit: &Permit,
     client: &Client,
     kind: &Kind,
     key: &Key,
     (label, value): (&str, Option<&str>),
+    (annotation, note): (&str, Option<String>),
 ) -> Result<bool, ApiError> {
-    let patch = Patch::Merge(json!({"metadata": {"labels": {label: value}}}));
+    let metadata = json!({"labels": {label: value}, "annotations": {annotation: note}});
+    let patch = Patch::Merge(json!({"metadata": metadata}));
     let (objects, params) = (objects(client, kind, &key.0), PatchParams::default());
     let doing = || format!("change the label {label} of {}", title(&kind.name, key));
     attempt(permit, doing, objects.patch_metadata(&key.1, &params, &patch)).await
 }
 
-/// Sets a `NoSchedule` taint together with an annotation, or lifts both. Each is a key and a value.
+/// A node as the API server has it now.
+pub(crate) async fn node(client: &Client, name: &str) -> Result<Option<Node>, ApiError> {
+    call(|| format!("read node {name}"), Api::all(client.clone()).get_opt(name)).await
+}
+
+/// The value of a node's taint, if it has that taint.
+pub(crate) fn taint_of<'n>(node: &'n Node, key: &str) -> Option<&'n str> {
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    taints.find(|taint| taint.key == key).map(|taint| taint.value.as_deref().unwrap_or_default())
+}
+
+/// Sets a `NoSchedule` taint together with annotations, or lifts them. Each is a key and a value.
 /// Says whether the node had to be changed.
 pub(crate) async fn taint(
     permit: &Permit,
     client: &Client,
-    name: &str,
+    node: Node,
     (key, value): (&str, Option<&str>),
-    (annotation, note): (&str, Option<String>),
+    notes: &[(&str, Option<String>)],
 ) -> Result<bool, ApiError> {
-    let nodes = Api::<Node>::all(client.clone());
-    let read = api::found(call(|| format!("read node {name}"), nodes.get(name)).await)?;
-    let Some(Node { metadata, spec, .. }) = read else { return Ok(false) };
-    let mut taints = spec.and_then(|spec| spec.taints).unwrap_or_default();
-    let present = taints.iter().find(|taint| taint.key == key);
-    let noted = metadata.annotations.is_some_and(|all| all.contains_key(annotation));
-    if present.map(|it| it.value.as_deref().unwrap_or_default()) == value && noted == note.is_some()
-    {
+    let noted =
+        |(key, note): &(&str, Option<String>)| node.annotations().get(*key) == note.as_ref();
+    if taint_of(&node, key) == value && notes.iter().all(noted) {
         return Ok(false);
     }
+    let (name, version) = (node.name_any(), node.resource_version());
+    let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
     taints.retain(|taint| taint.key != key);
     taints.extend(value.map(|value| Taint {
         key: key.to_owned(),
@@ -118,12 +129,14 @@ pub(crate) async fn taint(
         time_added: None,
     }));
     // The list is written whole, so the version keeps another writer's taint from being lost.
+    let notes = BTreeMap::from_iter(notes.iter().cloned());
     let patch = Patch::Merge(json!({
-        "metadata": {"resourceVersion": metadata.resource_version, "annotations": {annotation: note}},
+        "metadata": {"resourceVersion": version, "annotations": notes},
         "spec": {"taints": taints},
     }));
-    let (doing, params) = (|| format!("change the taints of node {name}"), PatchParams::default());
-    match attempt(permit, doing, nodes.patch(name, &params, &patch)).await? {
+    let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
+    let doing = || format!("change the taints of node {name}");
+    match attempt(permit, doing, nodes.patch(&name, &params, &patch)).await? {
         true => Ok(true),
         false => Err(ApiError::new(ErrorKind::Conflict, format!("node {name} changed meanwhile"))),
     }

@@ -63,21 +63,27 @@ impl Events {
         if matches!(action.kind, ActionKind::Protected | ActionKind::Unprotected) {
             return;
         }
-        let event = Event {
-            type_: if action.kind.is_warning() { EventType::Warning } else { EventType::Normal },
-            reason: action.kind.reason().to_owned(),
-            note: Some(shorten(&without_arns(&action.message), NOTE_BYTES)),
-            action: "SizeGroup".to_owned(),
-            secondary: None,
-        };
-        let recorder = self.recorder(&action.message);
-        let mut objects: Vec<_> = action.fleets.iter().map(|fleet| reference(fleet)).collect();
+        let fleets = action.fleets.iter();
+        let fleets = fleets.map(|it| (reference(it), action.text(Some(&it.namespace))));
+        let mut objects: Vec<_> = fleets.collect();
         if objects.is_empty() {
-            objects.push(self.home.clone());
+            objects.push((self.home.clone(), action.text(None)));
         }
-        objects.extend(action.node.as_deref().map(node_reference));
+        objects.extend(action.node.as_deref().map(|it| (node_reference(it), action.text(None))));
         let Ok(permit) = self.gate.permit() else { return };
-        for object in &objects {
+        for (object, text) in &objects {
+            let event = Event {
+                type_: if action.kind.is_warning() {
+                    EventType::Warning
+                } else {
+                    EventType::Normal
+                },
+                reason: action.kind.reason().to_owned(),
+                note: Some(shorten(&without_arns(text), NOTE_BYTES)),
+                action: "SizeGroup".to_owned(),
+                secondary: None,
+            };
+            let recorder = self.recorder(text);
             let doing = || "publish an Event".to_owned();
             let failure = write(&permit, doing, recorder.publish(&event, object)).await.err();
             if let Some(error) = &failure
@@ -104,7 +110,6 @@ impl Events {
     }
 }
 
-/// Its name stands for its UID, as in the kubelet's Events, so `kubectl describe` finds them.
 /// AWS's errors name the account and the role, and whoever owns a fleet may read its Events.
 fn without_arns(message: &str) -> String {
     let mut parts = message.split("arn:aws");
@@ -115,6 +120,7 @@ fn without_arns(message: &str) -> String {
     })
 }
 
+/// Its name stands for its UID, as in the kubelet's Events, so `kubectl describe` finds them.
 fn node_reference(name: &str) -> ObjectReference {
     ObjectReference {
         api_version: Some("v1".to_owned()),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::cloud::{Group, GroupName};
 use crate::cluster::Cluster;
 use crate::forecast::Level;
-use crate::retiring::Causes;
+use crate::retiring::{Causes, MaxRetiring};
 
 /// The boot time of a group for which none was given or learned.
 pub const DEFAULT_BOOT_TIME: Duration = Duration::from_secs(120);
@@ -43,6 +43,9 @@ pub struct Settings {
     pub from_files: bool,
     /// `--retire`; a group's tag overrides it.
     pub retire: Causes,
+    pub max_retiring: MaxRetiring,
+    /// Whether, among groups that the user's order leaves equal, price goes before waste.
+    pub prefer_price: bool,
     /// Whether to count, in groups where retiring is off, the nodes that it would free.
     pub count_retirable: bool,
 }

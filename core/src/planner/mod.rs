@@ -35,4 +35,5 @@ pub use shortfall::shortfall;
 pub use survey::members::State as InstanceCondition;
 pub use survey::model::Origin;
 pub use survey::ownership::Ownership;
+pub use survey::roll::Halt;
 pub use survey::taints::is_passing;

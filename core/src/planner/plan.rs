@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::explanation::{Reasons, Unplaced};
 use super::retiring::steps::RetireSteps;
 use super::survey::ownership::Ownership;
-use crate::cloud::{GroupName, InstanceId};
+use crate::cloud::{GroupName, InstanceId, Price};
 use crate::cluster::NodeShape;
 use crate::demand::FleetRef;
 use crate::time::elapsed;
@@ -64,6 +64,10 @@ pub struct GroupPlan {
     pub coming: u32,
     /// Decided replicas meant for this group that have no node yet.
     pub waiting: u32,
+    /// Its instances that differ from what it launches now.
+    pub outdated: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
     #[serde(rename = "bootSeconds", serialize_with = "seconds")]
     pub boot_time: Duration,
     #[serde(flatten)]

@@ -46,7 +46,7 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Pl
         pools.map(|((hosts, shares), (_, it))| Pool::new(hosts, shares, it.floor.last())).collect();
     let mut sets = pod_sets(snapshot, counter.finish(&index), &mut memory.locations);
 
-    let chooser = Chooser::new(&pools, &cluster.priorities);
+    let chooser = Chooser::new(&pools, &cluster.priorities, snapshot.settings.prefer_price);
     let upcoming =
         placement::prepare(&mut sets, &pools, &chooser, snapshot, &mut memory.stalls, clock);
     let mut topology =
@@ -109,11 +109,13 @@ fn group_plan(
         floor: narrow(figures.floor),
         target: narrow(figures.target),
         reasons: explanation::reasons(pool, sets, figures, &retire, snapshot),
-        warnings: notices::group_warnings(survey),
+        warnings: notices::group_warnings(survey, &retire),
         fleets: fleet_shares(&pool.shares, sets),
         ready: narrow(survey.ready()),
         coming: narrow(survey.coming()),
         waiting: narrow(pool.shares.iter().map(|share| share.coming[Tier::Decided]).sum()),
+        outdated: narrow(survey.count(|member| member.instance.outdated.is_some())),
+        price: group.price,
         boot_time: survey.boot_time,
         retire,
         ownership: survey.ownership.clone(),
@@ -126,10 +128,11 @@ fn group_plan(
 
 fn fleet_shares(shares: &[Share], sets: &[PodSet]) -> Vec<FleetShare> {
     let shares = shares.iter().filter(|share| share.size() > 0).filter_map(|share| {
+        let successors = sets[share.set].successors_in(share);
         Some(FleetShare {
             fleet: Arc::clone(&sets[share.set].demand?.fleet),
-            replicas: narrow(share.size()),
-            coming: narrow(share.coming.up_to(Tier::Forecast)),
+            replicas: narrow(share.size() - successors),
+            coming: narrow(share.coming.up_to(Tier::Forecast) - successors),
         })
     });
     let mut shares: Vec<_> = shares.collect();

@@ -14,6 +14,7 @@ mod ownership;
 mod properties;
 mod refusals;
 mod removal;
+mod replacing;
 mod retiring;
 mod rules;
 mod scarcity;

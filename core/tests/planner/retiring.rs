@@ -6,12 +6,12 @@ use std::time::Duration;
 use fleetnode_core::cluster::{Pod, PodKind};
 use fleetnode_core::planner::{NodeRef, RetireSteps};
 use fleetnode_core::pod::{HOSTNAME, Toleration};
-use fleetnode_core::retiring::{Cause, Causes, RETIRE_TAG, Retiring};
+use fleetnode_core::retiring::{Causes, RETIRE_TAG, Retiring};
 
 use crate::world::{MINUTE, World, ZONE, add_rule, assert_says, at, pod};
 
 /// Nodes with room for 10 servers, each with so many sessions and ready servers. Retiring is on.
-fn servers(nodes: &[(usize, usize)]) -> World {
+pub(crate) fn servers(nodes: &[(usize, usize)]) -> World {
     let mut world = World::of(&["games"]);
     world.settings.retire = Causes::ALL;
     world.add_fleet("arena", pod(390), nodes.iter().map(|it| (it.0 + it.1) as u32).sum());
@@ -24,12 +24,12 @@ fn servers(nodes: &[(usize, usize)]) -> World {
     world
 }
 
-fn numbers(nodes: &[NodeRef]) -> Vec<usize> {
+pub(crate) fn numbers(nodes: &[NodeRef]) -> Vec<usize> {
     nodes.iter().map(|node| node.name[2..].parse().unwrap()).collect()
 }
 
 impl World {
-    fn start_servers(&mut self) {
+    pub(crate) fn start_servers(&mut self) {
         for node in &mut self.cluster.nodes {
             for pod in node.pods.iter_mut().filter(|pod| pod.fleet.is_some()) {
                 (pod.pinned, pod.ready) = (true, pod.kind == PodKind::Idle);
@@ -38,7 +38,7 @@ impl World {
         }
     }
 
-    fn steps(&mut self) -> RetireSteps {
+    pub(crate) fn steps(&mut self) -> RetireSteps {
         self.first().retire.clone()
     }
 
@@ -47,12 +47,12 @@ impl World {
     }
 
     /// Plans, and carries out the steps.
-    fn retire(&mut self) -> RetireSteps {
+    pub(crate) fn retire(&mut self) -> RetireSteps {
         let steps = self.steps();
-        let closed = Some(Retiring { cause: Cause::Surplus, since: at(self.seconds) });
-        for (nodes, retiring) in [(&steps.open, None), (&steps.close, closed)] {
-            for node in nodes {
-                self.node(self.place_of(node)).retiring = retiring;
+        for (nodes, closed) in [(&steps.open, false), (&steps.close, true)] {
+            for node @ &NodeRef { cause, deadline, .. } in nodes {
+                let retiring = Retiring { cause, since: at(self.seconds), deadline };
+                self.node(self.place_of(node)).retiring = closed.then_some(retiring);
             }
         }
         for it in &steps.moves {

@@ -86,7 +86,7 @@ fn assert_adds_up(plan: &GroupPlan) {
         | Reason::CannotLaunch { from, to, .. }
         | Reason::AtMax { from, to, .. }
         | Reason::AtClusterLimit { from, to, .. }
-        | Reason::AtMin { from, to } => {
+        | Reason::AtMin { from, to, .. } => {
             assert_eq!(from, size, "{plan:#?}");
             to
         }

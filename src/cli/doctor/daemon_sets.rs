@@ -67,7 +67,9 @@ mod tests {
             let set = json!({"metadata": {"namespace": "a", "name": name}, "spec": spec});
             serde_json::from_value(set).unwrap()
         });
-        assert!(finding(&sets, Causes::ALL).unwrap().message.contains(": a/evictions, a/gpu; "));
-        assert!(finding(&sets[..2], Causes::ALL).is_none());
+        let surplus = Cause::Surplus.into();
+        assert!(finding(&sets, surplus).unwrap().message.contains(": a/evictions, a/gpu; "));
+        assert!(finding(&sets[..2], surplus).is_none());
+        assert!(finding(&sets[..2], Causes::ALL).unwrap().message.contains(": a/by-cause; "));
     }
 }

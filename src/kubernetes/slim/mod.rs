@@ -20,7 +20,7 @@ pub(crate) use admission::{LimitRange, Namespace, RuntimeClass};
 pub(crate) use charge::Charge;
 pub(crate) use eviction::Eviction;
 pub(crate) use meta::{Crd, Meta, Settings, Target};
-pub(crate) use node::{Node, RETIRING_SINCE};
+pub(crate) use node::{DEADLINE, Node, RETIRING_SINCE, SCALE_DOWN_DISABLED};
 pub(crate) use pod::Pod;
 pub(crate) use priorities::{PRIORITY_EXPANDER, Priorities};
 pub(crate) use program::Programs;

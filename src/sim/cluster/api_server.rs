@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, PodKind, REMOVAL_TAINT, Role};
+use fleetnode_core::cluster::{
+    CORDON_TAINT, Cluster, Node, NodeShape, Pod, PodKind, REMOVAL_TAINT, Removal, Role,
+};
 use fleetnode_core::demand::{Demand, FleetRef};
 use fleetnode_core::gate::Permit;
-use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
+use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
 
 use super::SimCluster;
 use super::nodes::{self, Replica, ReplicaState};
@@ -32,6 +34,7 @@ impl SimCluster {
             shape: self.shape_of(node),
             created: node.joined,
             ready_changed: node.joined,
+            cordoned: node.has_taint(CORDON_TAINT),
             busy: node.sessions() > 0,
             may_become_busy: node.sessions() < node.replicas.len(),
             retiring: fleet.nodes.retiring(id),
@@ -67,9 +70,9 @@ impl SimCluster {
         idle
     }
 
-    /// The node's replicas as they are now, unless one of them is a session.
-    pub(super) fn evictable(&self, node: &str) -> Vec<Replica> {
-        let busy = self.node_is(node, |node| node.sessions() > 0);
+    /// The node's idle replicas as they are now. Unless it is `urgent`, none beside a session.
+    pub(super) fn evictable(&self, node: &str, urgent: bool) -> Vec<Replica> {
+        let busy = !urgent && self.node_is(node, |node| node.sessions() > 0);
         if busy { Vec::new() } else { self.idle_beyond(node, 0) }
     }
 
@@ -101,14 +104,19 @@ impl NodeAccess for SimCluster {
         Ok(occupied.then(|| "it runs a server".to_owned()))
     }
 
-    async fn set_taint(&self, _: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
-        self.fleet().nodes.set_taint(node, REMOVAL_TAINT, tainted.then_some(""));
+    async fn set_taint(
+        &self,
+        _: &Permit,
+        node: &str,
+        removal: Option<Removal>,
+    ) -> Result<(), ApiError> {
+        self.fleet().nodes.set_taint(node, REMOVAL_TAINT, removal.map(Removal::as_str));
         Ok(())
     }
 
-    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+    async fn retiring(&self, node: &str) -> Result<Option<Retiring>, ApiError> {
         let nodes = &self.fleet().nodes;
-        Ok(nodes.id(node).and_then(|id| nodes.retiring(id)).map(|retiring| retiring.cause))
+        Ok(nodes.id(node).and_then(|id| nodes.retiring(id)))
     }
 
     async fn set_retiring(
@@ -120,7 +128,7 @@ impl NodeAccess for SimCluster {
         Ok(self.fleet().nodes.set_retiring(node, retiring))
     }
 
-    async fn mark_sessions(&self, _: &Permit, node: &str, _: Cause) -> Result<u32, ApiError> {
+    async fn mark_sessions(&self, _: &Permit, node: &str, _: Retiring) -> Result<u32, ApiError> {
         let nodes = &mut self.fleet().nodes;
         let Some(id) = nodes.id(node) else { return Ok(0) };
         let unmarked: Vec<_> = nodes.unmarked(id).collect();
@@ -138,8 +146,8 @@ impl NodeAccess for SimCluster {
         Ok(self.delete_unchanged(&self.idle_beyond(node, keep)))
     }
 
-    async fn evict_idle(&self, _: &Permit, node: &str) -> Result<u32, ApiError> {
-        Ok(self.delete_unchanged(&self.evictable(node)))
+    async fn evict_idle(&self, _: &Permit, node: &str, urgent: bool) -> Result<u32, ApiError> {
+        Ok(self.delete_unchanged(&self.evictable(node, urgent)))
     }
 }
 

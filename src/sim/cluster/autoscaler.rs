@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Bounds, CloudProvider, Group, GroupName, InstanceId};
+use fleetnode_core::cluster::{DELETION_TAINT, Removal};
 use fleetnode_core::gate::Gate;
 use fleetnode_core::time::elapsed;
 use fleetnode_sim::SimCloud;
 use jiff::Timestamp;
 
 use super::SimCluster;
-
-/// What it puts on a node while it deletes it.
-pub(super) const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 
 /// A group as cluster-autoscaler's cloud provider shows it.
 #[derive(Debug, Clone)]
@@ -74,6 +72,7 @@ impl Autoscaler {
             let nodes = fleet.nodes.iter().map(|(_, node)| node);
             nodes
                 .filter(|node| node.replicas.is_empty() && node.group == group.name)
+                .filter(|node| node.taints.iter().all(|it| it.value != Removal::Exclusive.as_str()))
                 .filter(|node| elapsed(node.emptied, fleet.now) >= self.unneeded_time)
                 .take(group.target.saturating_sub(group.bounds.min) as usize)
                 .map(|node| (node.name.clone(), node.instance.clone()))

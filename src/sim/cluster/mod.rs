@@ -17,10 +17,11 @@ mod stories;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Bounds, Group, GroupName, InstanceState};
+use fleetnode_core::cloud::{Bounds, Group, GroupName, InstanceId, InstanceState};
 use fleetnode_core::cluster::NodeShape;
 use fleetnode_core::demand::{Demand, FleetRef};
 use fleetnode_core::planner::DEFAULT_BOOT_TIME;
@@ -87,6 +88,8 @@ struct State {
     sessions: Sessions,
     /// The ConfigMap that holds the executor's records.
     records: Option<Vec<u8>>,
+    /// The instances whose image keeps them from joining.
+    broken: BTreeSet<InstanceId>,
 }
 
 impl SimCluster {
@@ -161,11 +164,11 @@ impl SimCluster {
 
     /// Makes the instances in service the nodes, and returns the nodes that went.
     pub(crate) fn follow_cloud(&self) -> Vec<Node> {
-        let State { fleet, sessions, .. } = &mut *self.state.lock();
+        let State { fleet, sessions, broken, .. } = &mut *self.state.lock();
         let (now, mut staying) = (fleet.now, Vec::with_capacity(fleet.nodes.iter().len()));
         for name in &self.groups {
             self.cloud.inspect(name, |group| {
-                let instances = group.instances.iter();
+                let instances = group.instances.iter().filter(|it| !broken.contains(&it.id));
                 for instance in instances.filter(|it| it.state == InstanceState::Running) {
                     let known = fleet.nodes.id(&instance.provider_id);
                     staying.push(known.unwrap_or_else(|| {

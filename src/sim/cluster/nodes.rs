@@ -59,6 +59,10 @@ impl Node {
         self.in_state(ReplicaState::Allocated).count()
     }
 
+    pub(crate) fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
     /// The fleet tolerates no taint.
     fn is_schedulable(&self) -> bool {
         self.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule)
@@ -137,9 +141,8 @@ impl Nodes {
             self.marked.remove(&id);
             return self.retiring.remove(&id).is_some();
         };
-        let was_open = !self.retiring.contains_key(&id);
-        self.retiring.entry(id).or_insert(retiring);
-        was_open
+        let retiring = Retiring { since: self.retiring(id).unwrap_or(retiring).since, ..retiring };
+        self.retiring.insert(id, retiring) != Some(retiring)
     }
 
     /// The node's sessions that lack the mark.

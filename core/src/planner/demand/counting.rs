@@ -2,8 +2,7 @@
 
 use super::tier::{Counts, Tier};
 use crate::cluster::{Cluster, Node, Role};
-use crate::planner::survey::hosts::{Host, Hosts};
-
+use crate::planner::survey::hosts::{Host, Hosts, may_spill, successors};
 use crate::planner::survey::members::NodeIndex;
 use crate::pod::PodShape;
 
@@ -16,6 +15,8 @@ pub(crate) struct PodCounts {
     pub(crate) pending: u64,
     /// Those among them that the scheduler has found no node for.
     pub(crate) unschedulable: u64,
+    /// Running replicas whose node is being replaced.
+    pub(crate) leaving: u64,
     /// Pods of an old template that have a node.
     pub(crate) outgoing: u64,
     /// How many new pods fit in the room that the outgoing ones will leave.
@@ -77,6 +78,11 @@ impl<'a> PodCounter<'a> {
     pub(crate) fn visit(&mut self, hosts: &Hosts<'a>) -> Vec<Share> {
         let nodes = hosts.survey.members.iter().filter_map(|member| member.node);
         nodes.for_each(|node| self.count(node));
+        for pod in hosts.survey.members.iter().flat_map(successors).filter(|pod| may_spill(pod)) {
+            if let Some(pods) = pod.fleet.and_then(|at| self.pods.get_mut(at as usize)) {
+                pods.leaving += 1;
+            }
+        }
         let shares = self.close(true);
         if shares.iter().any(|share| share.outgoing > 0) {
             hosts.occupied.iter().for_each(|host| self.inherit(host));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::counting::PodCounts;
+use super::counting::{PodCounts, Share};
 use super::location::Locations;
 use super::tier::{Counts, Tier};
 use crate::cloud::GroupName;
@@ -60,6 +60,8 @@ pub(crate) struct Placed<'a> {
     pub(crate) stranded: u64,
     /// Decided replicas for which a ready node has room.
     pub(crate) with_room: u64,
+    /// Decided and known replicas that were put on a ready node.
+    pub(crate) on_ready: u64,
 }
 
 /// Nodes on which the scheduler will not put a set's pods, for a reason that is not modelled.
@@ -155,7 +157,7 @@ impl<'a> PodSet<'a> {
     pub(crate) fn may_grow(&self) -> bool {
         let more = |demand: &Demand| {
             let most = demand.replicas.max(demand.forecast);
-            u64::from(most) > self.pods.running || !demand.known.is_empty()
+            u64::from(most) > self.pods.running - self.pods.leaving || !demand.known.is_empty()
         };
         !self.is_left_alone() && self.demand.is_none_or(more)
     }
@@ -245,6 +247,17 @@ impl<'a> PodSet<'a> {
             self.coming[tier] = count.saturating_sub(met);
             met = met.max(count);
         }
+        self.coming[Tier::Known] += self.successors();
+    }
+
+    /// The replicas on nodes that are being replaced, but for those that the fleet no longer wants.
+    pub(crate) fn successors(&self) -> u64 {
+        self.pods.leaving.saturating_sub(self.pods.running.saturating_sub(self.wanted()))
+    }
+
+    /// How many of a group's known replicas stand for those.
+    pub(crate) fn successors_in(&self, share: &Share) -> u64 {
+        self.successors().min(share.coming[Tier::Known])
     }
 
     /// The forecast count, within the scaler's max.

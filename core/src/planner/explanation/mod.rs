@@ -15,11 +15,12 @@ use crate::planner::demand::tier::Tier;
 use crate::planner::floor::Figures;
 use crate::planner::input::Snapshot;
 use crate::planner::placement::pool::Pool;
-use crate::planner::retiring::steps::RetireSteps;
+use crate::planner::retiring::steps::{NodeRef, RetireSteps};
 use crate::planner::survey::Survey;
 use crate::planner::survey::members::State;
 use crate::planner::survey::next_node::sure_disk;
 use crate::planner::survey::room::DISK;
+use crate::retiring::Cause;
 
 /// The most fleets whose sums are spelled out for one group.
 const FLEETS: usize = 10;
@@ -72,8 +73,9 @@ fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
     let per_node = pool.per_node(set.shape);
     let up_to = |tier| share.running + share.coming.up_to(tier);
     // Pods of several sizes make no simple sum.
-    let other_size = share.other_size;
-    let nodes = |tier| (other_size == 0).then(|| up_to(tier).div_ceil(per_node.max(1)));
+    let (other_size, successors) = (share.other_size, set.successors_in(share));
+    let nodes =
+        |tier| (other_size == 0).then(|| (up_to(tier) - successors).div_ceil(per_node.max(1)));
     let fit = pool.new_node().and_then(|(_, room)| room.tightest(set.shape)).map(|limit| Fit {
         resource: limit.name.to_owned(),
         pod_takes: limit.takes,
@@ -91,7 +93,10 @@ fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
         let (surge, stalled) = (demand.surge.into(), demand.rollout_stalled);
         reasons.push(Reason::Rollout { fleet: fleet(), surge, old_pods, stalled });
     }
-    if let more @ 1.. = share.coming[Tier::Known] {
+    if successors > 0 {
+        reasons.push(Reason::Successors { fleet: fleet(), pods: successors });
+    }
+    if let more @ 1.. = share.coming[Tier::Known] - successors {
         let (fleet, nodes) = (fleet(), nodes(Tier::Known));
         reasons.push(match set.known.filter(|known| known.replicas > demand.replicas) {
             Some(known) => {
@@ -134,7 +139,8 @@ fn closed(survey: &Survey, reasons: &mut Vec<Reason>) {
     if survey.closed() == 0 {
         return;
     }
-    for state in [State::Tainted, State::Leaving, State::Dead, State::NeverJoined] {
+    for state in [State::Tainted, State::Retiring, State::Leaving, State::Dead, State::NeverJoined]
+    {
         for hold_pods in [true, false] {
             if let instances @ 1.. =
                 survey.count(|it| (it.state, it.occupied) == (state, hold_pods))
@@ -148,7 +154,7 @@ fn closed(survey: &Survey, reasons: &mut Vec<Reason>) {
 /// The steps from the nodes that are needed to the floor.
 fn adjustments(survey: &Survey, figures: &Figures, snapshot: &Snapshot, reasons: &mut Vec<Reason>) {
     let (needed, floor) = (figures.needed + survey.holding, figures.floor);
-    let size = if floor > needed.max(survey.min) { floor } else { needed };
+    let size = if floor > needed.max(figures.least) { floor } else { needed };
     if snapshot.cluster.stale {
         reasons.push(Reason::Stale { from: needed, to: size });
     } else if size > needed {
@@ -163,14 +169,23 @@ fn adjustments(survey: &Survey, figures: &Figures, snapshot: &Snapshot, reasons:
         reasons.push(Reason::AtClusterLimit { from, to, limit });
     }
     if to < floor {
-        reasons.push(Reason::AtMin { from: to, to: floor });
+        reasons.push(Reason::AtMin { from: to, to: floor, min: survey.min });
     }
 }
 
 fn retiring(steps: &RetireSteps, reasons: &mut Vec<Reason>) {
-    if let nodes @ 1.. = (steps.closed.len() + steps.close.len()) as u64 {
-        reasons.push(Reason::Retiring { nodes });
+    for cause in Cause::ALL {
+        let count = |nodes: &[NodeRef]| nodes.iter().filter(|it| it.cause == cause).count() as u64;
+        let (closed, awaiting) =
+            (count(&steps.closed) + count(&steps.close), count(&steps.awaiting_room));
+        let queued = steps.queued.iter().filter(|(_, its)| *its == cause).count() as u64;
+        match cause {
+            _ if closed + awaiting + queued == 0 => {}
+            Cause::Surplus => reasons.push(Reason::Retiring { nodes: closed }),
+            _ => reasons.push(Reason::Replacing { cause, closed, awaiting, queued }),
+        }
     }
+    reasons.extend(steps.halt.clone().map(Reason::Halted));
     if let nodes @ 1.. = steps.open.len() as u64 {
         reasons.push(Reason::Reopened { nodes });
     }

@@ -12,12 +12,12 @@ use crate::planner::input::{Snapshot, narrow};
 use crate::planner::placement::budget::Budget;
 use crate::planner::placement::choice::{Chooser, find};
 use crate::planner::placement::pool::Pool;
-use crate::planner::retiring;
+use crate::planner::retiring::steps::RetireSteps;
 use crate::planner::survey::Survey;
 use crate::planner::survey::matching::{Objection, ZONES};
 use crate::planner::survey::members::State;
 use crate::pod::PodShape;
-use crate::retiring::RETIRE_TAG;
+use crate::retiring::{Causes, RETIRE_TAG};
 use crate::time::format_duration;
 
 /// The most groups that one reason speaks of.
@@ -215,7 +215,7 @@ pub(crate) fn warnings(snapshot: &Snapshot, sets: &[PodSet], pools: &[Pool]) -> 
 }
 
 /// A group's risky settings, and what keeps it from being counted on.
-pub(crate) fn group_warnings(survey: &Survey) -> Vec<String> {
+pub(crate) fn group_warnings(survey: &Survey, retire: &RetireSteps) -> Vec<String> {
     let group = survey.group;
     let mut lines = group.warnings.clone();
     lines.extend(why_not_sized(survey).map(|why| format!("it is not sized: {why}")));
@@ -230,9 +230,10 @@ pub(crate) fn group_warnings(survey: &Survey) -> Vec<String> {
                     nodes in use that lack a proper spec.providerID; set it on every node";
         lines.push(line.to_owned());
     }
-    if let Some(Err(why)) = retiring::tagged_causes(group) {
+    if let Some(Err(why)) = group.tags.get(RETIRE_TAG).map(|tag| tag.parse::<Causes>()) {
         lines.push(format!("no node is retired, since its tag {RETIRE_TAG} is wrong: {why}"));
     }
+    lines.extend(retire.halt.iter().map(|halt| format!("replacing its nodes has halted: {halt}")));
     if group.terminate_suspended {
         lines.push(
             "it is not counted on to remove nodes: its Terminate process is suspended".to_owned(),

@@ -12,11 +12,22 @@ use crate::demand::FleetRef;
 use crate::planner::placement::budget::ClusterLimit;
 use crate::planner::survey::members::State;
 use crate::planner::survey::model::Origin;
+use crate::planner::survey::roll::Halt;
+use crate::retiring::Cause;
 use crate::time::format_duration;
 
 /// Why a group has its size, in the order of the arithmetic. In JSON, a list of sentences.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Reasons(pub(crate) Vec<Reason>);
+
+impl Reasons {
+    /// Those that name no fleet of another namespace.
+    #[must_use]
+    pub fn within(&self, namespace: &str) -> Self {
+        let shown = |reason: &&Reason| reason.fleet().is_none_or(|it| it.namespace == namespace);
+        Self(self.iter().filter(shown).cloned().collect())
+    }
+}
 
 impl Deref for Reasons {
     type Target = [Reason];
@@ -83,6 +94,11 @@ pub enum Reason {
         more: u64,
         nodes: Option<u64>,
     },
+    /// Replicas that will start in place of those on nodes that are being replaced.
+    Successors {
+        fleet: Arc<FleetRef>,
+        pods: u64,
+    },
     Forecast {
         fleet: Arc<FleetRef>,
         replicas: u64,
@@ -146,9 +162,11 @@ pub enum Reason {
         to: u64,
         limit: ClusterLimit,
     },
+    /// Nodes that are being replaced come on top of the min.
     AtMin {
         from: u64,
         to: u64,
+        min: u64,
     },
     /// The limit on growth lowers the target. The group was at `base` within the last boot time.
     Growth {
@@ -161,6 +179,14 @@ pub enum Reason {
     Retiring {
         nodes: u64,
     },
+    /// Nodes that are closed, that wait for room, and that wait for their turn.
+    Replacing {
+        cause: Cause,
+        closed: u64,
+        awaiting: u64,
+        queued: u64,
+    },
+    Halted(Halt),
     Reopened {
         nodes: u64,
     },
@@ -173,6 +199,20 @@ pub enum Reason {
         cause: String,
     },
     Unneeded,
+}
+
+impl Reason {
+    fn fleet(&self) -> Option<&FleetRef> {
+        match self {
+            Self::Decided { fleet, .. }
+            | Self::Rollout { fleet, .. }
+            | Self::Known { fleet, .. }
+            | Self::LargerPods { fleet, .. }
+            | Self::Successors { fleet, .. }
+            | Self::Forecast { fleet, .. } => Some(fleet),
+            _ => None,
+        }
+    }
 }
 
 impl Serialize for Reason {
@@ -229,6 +269,11 @@ impl Display for Reason {
                 write!(f, "The new pods of {fleet} will not all fit where its old ones are.")?;
                 adds(f, more, nodes)
             }
+            Self::Successors { fleet, pods } => write!(
+                f,
+                "Room is kept for {} of {fleet} on nodes that are being replaced.",
+                replica(pods)
+            ),
             Self::Forecast { fleet, replicas, basis, more, nodes } => {
                 write!(
                     f,
@@ -278,6 +323,7 @@ impl Display for Reason {
                     State::NeverJoined => "past the time to join the cluster",
                     State::Dead => "unready or not set up",
                     State::Tainted => "tainted, unlike the group's new nodes",
+                    State::Retiring => "being replaced",
                     _ => "cordoned or being removed",
                 };
                 let effect = match hold_pods {
@@ -299,7 +345,13 @@ impl Display for Reason {
             Self::AtClusterLimit { to, limit, .. } => {
                 write!(f, "The floor is limited to {to} by {limit}.")
             }
-            Self::AtMin { to, .. } => write!(f, "The floor is raised to the group's min of {to}."),
+            Self::AtMin { to, min, .. } => {
+                write!(f, "The floor is raised to the group's min of {min}")?;
+                match to.saturating_sub(*min) {
+                    0 => f.write_str("."),
+                    more => write!(f, ", on top of {more} being replaced: {to} in all."),
+                }
+            }
             Self::Growth { to, base, boot_time, .. } => write!(
                 f,
                 "The group is held at {} for now, since it had {base} within the last boot time \
@@ -313,6 +365,19 @@ impl Display for Reason {
                  when its sessions have ended.",
                 node(nodes)
             ),
+            Self::Replacing { cause, closed, awaiting, queued } => {
+                let stages = [
+                    (closed, "closed, until empty"),
+                    (awaiting, "waiting for room on ready nodes"),
+                    (queued, "waiting for a turn"),
+                ];
+                let stages = stages.iter().filter(|(count, _)| **count > 0);
+                let stages: Vec<_> =
+                    stages.map(|(count, stage)| format!("{count} {stage}")).collect();
+                let all = node(&(closed + awaiting + queued));
+                write!(f, "The group has {all} to replace as {cause}: {}.", stages.join("; "))
+            }
+            Self::Halted(halt) => write!(f, "Replacing nodes has halted: {halt}."),
             Self::Reopened { nodes } => {
                 write!(f, "The group stops retiring {}, to take pods again.", node(nodes))
             }

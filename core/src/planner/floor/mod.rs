@@ -48,6 +48,8 @@ pub(crate) struct Figures {
     pub(crate) needed: u64,
     /// After the hold, with the closed nodes that still hold pods.
     pub(crate) held: u64,
+    /// The group's min, on top of the nodes that are being replaced and still hold pods.
+    pub(crate) least: u64,
     pub(crate) floor: u64,
     pub(crate) target: u64,
     /// The limit on the cluster that is the first to stop this group.
@@ -68,7 +70,7 @@ pub(crate) fn figures<'a>(
     if !survey.is_sized() {
         *memory = FloorMemory::default();
         let target = min.min(survey.group.desired.into());
-        return Figures { floor: min, target, ..Figures::default() };
+        return Figures { least: min, floor: min, target, ..Figures::default() };
     }
     let (placed, packed) = (pool.placed(sets), pool.packed(sets));
     let needed = packed.max(placed.unwrap_or(0));
@@ -79,7 +81,10 @@ pub(crate) fn figures<'a>(
     let launchable = if survey.can_launch() { max } else { survey.members.len() as u64 };
     let most = launchable.min(max).min(paid_for.saturating_add(budget.affords(survey)));
     // Even at max the floor leaves out what sits above it, or a dead instance could never go.
-    let mut floor = held.min(most.saturating_sub(survey.above)).max(min);
+    let within = |nodes: u64| nodes.min(most.saturating_sub(survey.above)).max(min);
+    let replaced = survey.count(|member| member.departure.is_some() && member.occupied);
+    let least = within(if min > 0 { min + replaced } else { 0 });
+    let mut floor = within(held).max(least);
     let target = (floor + survey.above).min(most).max(floor);
     if stale {
         floor = floor.max(memory.floor).min(max);
@@ -87,7 +92,7 @@ pub(crate) fn figures<'a>(
     budget.spend(survey, target.saturating_sub(paid_for));
     (memory.floor, memory.stood_on) = (floor, pool.standing.used());
     let limit = budget.tightest(survey).map(|(limit, _)| limit.clone());
-    Figures { packed, placed, needed, held, floor, target: target.max(floor), limit }
+    Figures { packed, placed, needed, held, least, floor, target: target.max(floor), limit }
 }
 
 /// The open nodes needed and the closed ones that hold pods, after the hold.

@@ -14,12 +14,6 @@ fn may_terminate(survey: &Survey, snapshot: &Snapshot) -> bool {
     !snapshot.cluster.stale && !survey.group.terminate_suspended && survey.is_sized()
 }
 
-/// Whether an operator has protected it. fleetnode lifts its own protection from an empty node, and
-/// one that the group gives to every instance says nothing of this one.
-pub(crate) fn is_protected(survey: &Survey, member: &Member) -> bool {
-    member.instance.protected && !survey.group.protects_new_instances
-}
-
 /// The instances that were meant for this cluster and never became a node.
 pub(crate) fn never_joined(survey: &Survey, snapshot: &Snapshot) -> Vec<InstanceId> {
     let has_node = survey.members.iter().any(|member| member.node.is_some());
@@ -30,7 +24,9 @@ pub(crate) fn never_joined(survey: &Survey, snapshot: &Snapshot) -> Vec<Instance
     };
     let late = survey.members.iter().filter(|member| member.state == State::NeverJoined);
     let allowed = late.filter(|it| {
-        may_terminate(survey, snapshot) && meant_for_us(it) && !is_protected(survey, it)
+        may_terminate(survey, snapshot)
+            && meant_for_us(it)
+            && !survey.group.has_singled_out(it.instance)
     });
     let mut ids: Vec<_> = allowed.map(|member| member.instance.id.clone()).collect();
     ids.sort_unstable();
@@ -55,7 +51,8 @@ pub(crate) fn removable(
         let id = &member.instance.id;
         let since = empty_since.get(id).copied().unwrap_or(clock.watched());
         memory.empty.insert(id.clone(), since);
-        let kept = node.scale_down_disabled || is_protected(survey, member);
+        // fleetnode lifts its own protection from an empty node, so any that is left is an operator's.
+        let kept = node.scale_down_disabled || survey.group.has_singled_out(member.instance);
         if !kept && clock.has_watched(since, snapshot.settings.hold) {
             // A removal that has begun goes on, so that the choice does not wander.
             let untouched = !node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);

@@ -22,6 +22,7 @@ pub(crate) struct Chooser<'a> {
     priorities: Vec<Option<i32>>,
     /// For each pool, the first whose new nodes are of the same size; empty with few pools.
     sizes: Vec<usize>,
+    prefer_price: bool,
 }
 
 /// The place of the pool with this name.
@@ -30,7 +31,7 @@ pub(crate) fn find(pools: &[Pool], name: &GroupName) -> Option<usize> {
 }
 
 impl<'a> Chooser<'a> {
-    pub(crate) fn new(pools: &[Pool<'a>], given: &[(GroupName, i32)]) -> Self {
+    pub(crate) fn new(pools: &[Pool<'a>], given: &[(GroupName, i32)], prefer_price: bool) -> Self {
         let mut priorities = vec![None; if given.is_empty() { 0 } else { pools.len() }];
         for (name, priority) in given {
             if let Some(at) = find(pools, name) {
@@ -39,7 +40,7 @@ impl<'a> Chooser<'a> {
         }
         let many = pools.len() > FEW;
         let sizes = if many { sizes(pools) } else { Vec::new() };
-        Self { by_label: many.then(|| index(pools)), priorities, sizes }
+        Self { by_label: many.then(|| index(pools)), priorities, sizes, prefer_price }
     }
 
     /// The pools whose new nodes would take the pod set's pods, in the order of their names.
@@ -64,10 +65,14 @@ impl<'a> Chooser<'a> {
         found
     }
 
-    /// Its choices for `count` pods, in order: by the annotation, preferred affinity, priority, and then least waste.
+    /// Its choices for `count` pods, in order: by the annotation, preferred affinity, priority, and then
+    /// by least waste or the price of a replica.
     pub(crate) fn ranked(&self, pools: &[Pool], set: &PodSet, count: u64) -> Vec<usize> {
         let (pod, named, mut choices) = (set.shape, set.groups(), set.choices.clone());
         let mut waste = self.once_a_size(set.choices.len(), |at| waste(&pools[at], pod, count));
+        if self.prefer_price {
+            choices.sort_by_cached_key(|&at| waste(at));
+        }
         choices.sort_by_cached_key(|&at| {
             let pool = &pools[at];
             let traits = pool.new_node().map(|(traits, _)| traits);
@@ -76,7 +81,7 @@ impl<'a> Chooser<'a> {
                 descending(traits.map_or(0, |traits| traits.preference(pod))),
                 self.priorities.get(at).copied().flatten().map_or(u32::MAX, descending),
                 u32::from(traits.is_some_and(|traits| traits.discourages(pod))) << 31
-                    | waste(at) as u32,
+                    | if self.prefer_price { price(pool, pod) } else { waste(at) as u32 },
             ];
             // One number sorts several times as fast as a tuple.
             digits.into_iter().fold(0, |key, digit| key << 32 | u128::from(digit))
@@ -110,6 +115,13 @@ impl<'a> Chooser<'a> {
         let selector = pod.node_selector.iter();
         selector.map(|(key, value)| with(key, value)).chain(by_affinity).min_by_key(Vec::len)
     }
+}
+
+/// What an hour of such a pod costs on a full node, in 31 bits. No price is the highest.
+fn price(pool: &Pool, pod: &PodShape) -> u32 {
+    const UNKNOWN: u64 = u32::MAX as u64 >> 1;
+    let price = pool.survey.group.price.map(|it| it.hourly.0 / pool.per_node(pod).max(1));
+    price.unwrap_or(UNKNOWN).min(UNKNOWN) as u32
 }
 
 /// A key by which higher numbers sort first.

@@ -145,6 +145,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             // each one that other pods move into would buy the next, for ever.
             let with_room = if set.refused.is_some() { pods } else { ready };
             set.placed.with_room += if tier == Tier::Decided { with_room } else { 0 };
+            set.placed.on_ready += if tier == Tier::Forecast { 0 } else { ready };
             match opened.last_mut() {
                 _ if nodes == 0 || key.is_none() => {}
                 Some((last, sum)) if *last == choice => *sum += nodes,
@@ -236,11 +237,13 @@ impl<'p, 'a> Placer<'p, 'a> {
         for at in 0..self.pools.len() {
             let mut displaced = self.pools[at].hosts.displaced.clone();
             displaced.sort_unstable_by_key(|(pod, _)| Reverse(*pod));
+            let mut ready = 0;
             for (pod, count) in &mut displaced {
-                let shared = self.fill(at, Step::Shared, pod, *count).pods;
-                *count = shared + self.fill(at, Step::New, pod, *count - shared).pods;
+                let shared = self.fill(at, Step::Shared, pod, *count);
+                let new = self.fill(at, Step::New, pod, *count - shared.pods);
+                (*count, ready) = (shared.pods + new.pods, ready + shared.ready + new.ready);
             }
-            self.pools[at].displaced = displaced;
+            (self.pools[at].displaced, self.pools[at].displaced_on_ready) = (displaced, ready);
         }
     }
 

@@ -38,6 +38,8 @@ pub(crate) struct Pool<'a> {
     pub(crate) shares: Vec<Share>,
     /// The displaced pods that found room.
     pub(crate) displaced: Vec<(&'a PodShape, u64)>,
+    /// How many of those were put on a ready node.
+    pub(crate) displaced_on_ready: u64,
     /// The open nodes that it has or will get whatever is planned.
     pub(crate) owned: u64,
     /// The open nodes that it can use without drawing on the budget.
@@ -63,6 +65,7 @@ impl<'a> Pool<'a> {
             standing,
             shares,
             displaced: Vec::new(),
+            displaced_on_ready: 0,
             owned,
             prepaid: owned,
             limit: survey.limit(),

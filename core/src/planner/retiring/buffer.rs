@@ -38,7 +38,8 @@ impl Spare {
         Self(spare.collect())
     }
 
-    /// The moves off one closed node. A replica that is not ready is no loss to the buffer.
+    /// The moves off one closed node. A replica that is not ready is no loss to the buffer, and
+    /// with a deadline all go at once.
     pub(super) fn moves(&mut self, cluster: &Cluster, node: &Node, name: &NodeRef) -> Vec<Move> {
         let pods = node.pods.iter().filter(|pod| is_movable(pod));
         let mut pods: Vec<_> = pods.filter_map(|it| Some((it.fleet? as usize, it.ready))).collect();
@@ -46,8 +47,8 @@ impl Spare {
         let moves = pods.chunk_by(|one, other| one.0 == other.0).filter_map(|pods| {
             let (spare, demand) = self.0.get_mut(pods[0].0).zip(cluster.fleets.get(pods[0].0))?;
             let ready = pods.iter().filter(|(_, ready)| *ready).count() as u32;
-            let keep = ready.saturating_sub(*spare);
-            *spare -= ready - keep;
+            let keep = if name.deadline.is_some() { 0 } else { ready.saturating_sub(*spare) };
+            *spare = spare.saturating_sub(ready - keep);
             let fleet = Arc::clone(&demand.fleet);
             ((keep as usize) < pods.len()).then(|| Move { node: name.clone(), fleet, keep })
         });

@@ -12,8 +12,8 @@ use crate::planner::placement::pool::Pool;
 use crate::planner::survey::hosts::Host;
 use crate::planner::survey::matching::Traits;
 use crate::planner::survey::members::Member;
-use crate::pod::{Effect, PodShape, Taint};
-use crate::retiring::{Cause, RETIRING_TAINT};
+use crate::pod::PodShape;
+use crate::retiring::Cause;
 
 /// A node that is neither dead nor cordoned.
 pub(super) struct Candidate<'a> {
@@ -35,10 +35,7 @@ impl Candidate<'_> {
     }
 
     pub(super) fn name(&self) -> NodeRef {
-        NodeRef {
-            instance: self.member.instance.id.clone(),
-            name: Arc::clone(&self.host.node.name),
-        }
+        NodeRef::new(self.member.instance, self.host.node)
     }
 }
 
@@ -55,8 +52,7 @@ pub(super) fn candidates<'a>(
     refused: &[&PodShape],
     chosen: &[NodeRef],
 ) -> Vec<Candidate<'a>> {
-    let value = Cause::Surplus.to_string();
-    let taint = [Taint { key: RETIRING_TAINT.to_owned(), value, effect: Effect::NoSchedule }];
+    let taint = [Cause::Surplus.taint()];
     let mut judged = FxHashMap::default();
     let members = pool.survey.members.iter();
     let members: FxHashMap<_, _> = members.filter_map(|it| Some((&it.node?.name, it))).collect();
@@ -77,6 +73,7 @@ pub(super) fn candidates<'a>(
         let mut pods = host.node.pods.iter().filter(|pod| stays_in_group(pod));
         let sessions = pods.clone().filter(|pod| pod.kind == PodKind::Session).count();
         let can_retire = !host.node.scale_down_disabled
+            && host.node.retiring.is_none_or(|it| it.cause == Cause::Surplus)
             && pods.all(&mut can_leave)
             && !refused.iter().any(|pod| host.traits.admits(pod) && host.free.fit(pod) > 0);
         Some(Candidate { host, member: members.get(&host.node.name)?, sessions, can_retire })

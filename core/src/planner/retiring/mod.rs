@@ -1,53 +1,51 @@
 //! The fifth stage: which nodes are closed so that they empty, and which are opened again.
 //!
-//! The stages before take a closed node for room like any other. So it counts in the floor while it
-//! holds a session, and nothing is bought for pods that it could take.
+//! The stages before take a surplus node for room like any other, closed or not. So it counts in the
+//! floor while it holds a session, and nothing is bought for pods that it could take.
 
 mod buffer;
 mod candidates;
 mod packing;
+pub(crate) mod replacing;
 pub(crate) mod steps;
 mod surplus;
 
-use std::sync::Arc;
 use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use self::buffer::{Spare, is_movable};
 use self::candidates::{Candidate, candidates};
 use self::packing::Need;
 use self::steps::{NodeRef, RetireSteps};
-use crate::cloud::Group;
+use crate::cloud::InstanceId;
 use crate::cluster::{Pod, Role};
 use crate::planner::clock::Clock;
 use crate::planner::demand::pod_set::PodSet;
 use crate::planner::demand::tier::Tier;
 use crate::planner::floor::Figures;
 use crate::planner::floor::hold::Hold;
-use crate::planner::floor::removal::is_protected;
 use crate::planner::input::{Snapshot, narrow};
 use crate::planner::placement::pool::Pool;
 use crate::planner::survey::hosts::ShapeCounts;
 use crate::planner::survey::members::Member;
 use crate::pod::{PodShape, Rule, RuleKind};
-use crate::retiring::{Cause, Causes, RETIRE_TAG};
+use crate::retiring::Cause;
 
 /// A node is closed once it has been surplus for this many holds, but for no longer than
 /// [`LONGEST_WAIT`] unless one hold is.
 const HOLDS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// What is remembered of one group's surplus. Which nodes are closed is kept on the Nodes.
+/// What is remembered of one group's retiring. Which nodes are closed is kept on the Nodes.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct RetireMemory {
     /// The hold on the nodes that must stay open.
     open: Option<Hold>,
     /// The last plan's choice, which stands until the watch shows it.
     closing: Vec<NodeRef>,
-}
-
-/// The causes that a group's tag turns on, if it has the tag.
-pub(crate) fn tagged_causes(group: &Group) -> Option<Result<Causes, String>> {
-    group.tags.get(RETIRE_TAG).map(|causes| causes.parse())
+    /// For each node that waits for room, the open nodes that the group needed when it was chosen.
+    awaited: FxHashMap<InstanceId, u64>,
 }
 
 /// Works out the steps of one group after another.
@@ -59,6 +57,8 @@ pub(crate) struct Retirer<'r, 'a> {
     /// The shapes of those whose constraints may rule out room that the sums see.
     refused: Vec<&'a PodShape>,
     spare: Option<Spare>,
+    /// By pod set, the room on ready nodes that is left for the successors of its replicas.
+    room: FxHashMap<usize, u64>,
 }
 
 impl<'r, 'a> Retirer<'r, 'a> {
@@ -81,6 +81,7 @@ impl<'r, 'a> Retirer<'r, 'a> {
             unfollowed: unfollowed.take(),
             refused: refused.collect(),
             spare: None,
+            room: FxHashMap::default(),
         }
     }
 
@@ -91,12 +92,28 @@ impl<'r, 'a> Retirer<'r, 'a> {
         memory: &mut RetireMemory,
         clock: &mut Clock,
     ) -> RetireSteps {
+        let mut steps = self.surplus(pool, figures, memory, clock);
+        self.replace(pool, figures, &mut memory.awaited, &mut steps);
+        steps
+    }
+
+    fn spare(&mut self) -> &mut Spare {
+        self.spare.get_or_insert_with(|| Spare::new(self.snapshot.cluster))
+    }
+
+    fn surplus(
+        &mut self,
+        pool: &Pool<'a>,
+        figures: &Figures,
+        memory: &mut RetireMemory,
+        clock: &mut Clock,
+    ) -> RetireSteps {
         let (survey, settings) = (pool.survey, self.snapshot.settings);
-        let causes = tagged_causes(survey.group).map_or(settings.retire, Result::unwrap_or_default);
+        let causes = settings.retire.for_group(survey.group);
         let possible = survey.is_sized() && !survey.group.terminate_suspended;
         let mut steps = RetireSteps::default();
         if !possible || !causes.contains(Cause::Surplus) {
-            *memory = RetireMemory::default();
+            (memory.open, memory.closing) = Default::default();
             steps.open = closed_among(&survey.members, |_| true);
             if possible && settings.count_retirable {
                 let nodes = candidates(pool, &self.refused, &[]);
@@ -115,7 +132,11 @@ impl<'r, 'a> Retirer<'r, 'a> {
         let (back, closed): (Vec<_>, Vec<_>) = closed.partition(|(_, back)| *back);
         steps.open = back.iter().map(|(node, _)| node.name()).collect();
         steps.closed = closed.iter().map(|(node, _)| node.name()).collect();
-        steps.closed.extend(closed_among(&survey.members, |member| !member.is_open()));
+        let unusable = closed_among(&survey.members, |member| !member.is_open()).into_iter();
+        let (surplus, lapsed): (Vec<_>, Vec<_>) =
+            unusable.partition(|it| it.cause == Cause::Surplus);
+        steps.closed.extend(surplus);
+        steps.open.extend(lapsed);
         if clock.is_stale() {
             return steps;
         }
@@ -137,12 +158,11 @@ impl<'r, 'a> Retirer<'r, 'a> {
         for (node, _) in closed.iter().rev() {
             let (real, name) = (node.host.node, node.name());
             if real.pods.iter().any(is_movable) {
-                let spare = self.spare.get_or_insert_with(|| Spare::new(cluster));
-                steps.moves.extend(spare.moves(cluster, real, &name));
+                steps.moves.extend(self.spare().moves(cluster, real, &name));
             } else if above > 0
                 && node.sessions == 0
                 && !real.busy
-                && !is_protected(survey, node.member)
+                && !survey.group.has_singled_out(node.member.instance)
             {
                 above -= 1;
                 steps.finish.push(name);
@@ -188,11 +208,10 @@ impl<'r, 'a> Retirer<'r, 'a> {
     }
 }
 
-/// The closed nodes among the members that pass the test, by name.
+/// The closed nodes, by name, among the members that pass the test and are not being replaced.
 fn closed_among(members: &[Member], test: impl Fn(&Member) -> bool) -> Vec<NodeRef> {
-    let closed = members.iter().filter(|member| test(member)).filter_map(|member| {
-        let node = member.node.filter(|node| node.retiring.is_some())?;
-        Some(NodeRef { instance: member.instance.id.clone(), name: Arc::clone(&node.name) })
+    let closed = members.iter().filter(|it| it.departure.is_none() && test(it)).filter_map(|it| {
+        Some(NodeRef::new(it.instance, it.node.filter(|node| node.retiring.is_some())?))
     });
     let mut closed: Vec<_> = closed.collect();
     closed.sort_unstable_by(|one, other| one.name.cmp(&other.name));

@@ -12,7 +12,7 @@ use super::members::{Member, State};
 use super::next_node::next_node;
 use super::room::Room;
 use super::taints::is_leaving;
-use crate::cluster::{Node, Pod, REMOVAL_TAINT, Role};
+use crate::cluster::{CORDON_TAINT, Node, Pod, PodKind, REMOVAL_TAINT, Role};
 use crate::pod::PodShape;
 use crate::resources::Resources;
 use crate::time::Monotonic;
@@ -96,7 +96,9 @@ pub(crate) fn of_each<'a>(
         occupied.extend(open.filter_map(|member| host(survey, member, &overhead, &mut counts)));
         occupied.sort_by_cached_key(|host| (host.free.cpu, host.free.memory, &host.node.name));
         let movable = counts.take();
-        next_drains(survey).flat_map(evicted).for_each(|pod| counts.add(&pod.shape));
+        let staying_here = survey.members.iter().flat_map(successors).filter(|pod| !may_spill(pod));
+        let displaced = next_drains(survey).flat_map(evicted).chain(staying_here);
+        displaced.for_each(|pod| counts.add(&pod.shape));
         let empty = survey.members.iter().filter(|member| !member.occupied && member.is_open());
         let mut vacant: Vec<_> =
             empty.filter_map(|member| host(survey, member, &overhead, &mut counts)).collect();
@@ -110,6 +112,23 @@ pub(crate) fn of_each<'a>(
     })
 }
 
+/// The pods of a member that is being replaced, for which room is needed elsewhere.
+pub(crate) fn successors<'a>(member: &Member<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    let urgent = member.departure.is_some_and(|it| it.deadline.is_some());
+    let pods = member.departure.and(member.node).into_iter().flat_map(|node| &node.pods);
+    pods.filter(move |pod| match pod.kind {
+        _ if matches!(pod.role, Role::Daemon | Role::Terminating) => false,
+        PodKind::Idle => true,
+        PodKind::Session => urgent || pod.fleet.is_some(),
+        PodKind::Blocker => urgent,
+    })
+}
+
+/// Whether its successor is like any new replica of its fleet, and so may go to another group.
+pub(crate) fn may_spill(pod: &Pod) -> bool {
+    pod.role == Role::Replica && pod.shape.rules.is_empty() && pod.shape.volume_affinity.is_empty()
+}
+
 fn evicted(node: &Node) -> impl Iterator<Item = &Pod> {
     node.pods
         .iter()
@@ -121,13 +140,13 @@ fn evicted(node: &Node) -> impl Iterator<Item = &Pod> {
 fn next_drains<'a>(survey: &Survey<'a>) -> impl Iterator<Item = &'a Node> {
     let (mut going, mut cordoned) = (Vec::new(), Vec::new());
     for member in survey.members.iter().filter(|member| member.occupied && !member.is_open()) {
-        let Some(node) = member.node else { continue };
+        let Some(node) = member.node.filter(|_| member.departure.is_none()) else { continue };
         // fleetnode gives up its own removal of a node that has a pod, and evicts nothing.
-        let harmless = ["node.kubernetes.io/unschedulable", REMOVAL_TAINT];
+        let harmless = [CORDON_TAINT, REMOVAL_TAINT];
         let mut taints = node.shape.taints.iter().filter(|it| !harmless.contains(&&*it.key));
         if member.state == State::Dead || node.deleting || taints.any(is_leaving) {
             going.push(node);
-        } else if node.cordoned || node.shape.taints.iter().any(|it| it.key == harmless[0]) {
+        } else if node.cordoned || node.shape.taints.iter().any(|it| it.key == CORDON_TAINT) {
             cordoned.push(node);
         }
     }

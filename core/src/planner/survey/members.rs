@@ -6,11 +6,13 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::launches::{History, Launches};
+use super::roll::Departure;
 use super::taints::{is_leaving, is_starting};
 use crate::cloud::{Group, Instance};
 use crate::cluster::{Node, Pod, REMOVAL_TAINT, Role};
 use crate::planner::clock::Clock;
 use crate::pod::Taint;
+use crate::retiring::Cause;
 
 /// The least time that an instance is given to become a ready node, with all its labels and devices.
 const JOIN_TIME: Duration = Duration::from_secs(15 * 60);
@@ -26,6 +28,8 @@ pub enum State {
     Dead,
     /// Its node is cordoned or being deleted.
     Leaving,
+    /// It is being replaced, whether or not its node is closed yet.
+    Retiring,
     /// Its node is empty, and has a taint that the group's next node will not.
     Tainted,
     /// It is booting, or unready for the moment.
@@ -44,6 +48,8 @@ pub(crate) struct Member<'a> {
     /// Whether it may still gain a node, or its node labels and devices.
     pub(crate) young: bool,
     pub(crate) history: History,
+    /// Why it is being replaced, if it is.
+    pub(crate) departure: Option<Departure>,
     /// Its node's taints, but for those that will be gone by the time that a pod needs it.
     pub(crate) taints: Cow<'a, [Taint]>,
 }
@@ -52,6 +58,11 @@ impl Member<'_> {
     /// Whether it offers room, now or soon.
     pub(crate) fn is_open(&self) -> bool {
         self.state >= State::Coming
+    }
+
+    /// The cause in its node's taint.
+    pub(crate) fn closed_for(&self) -> Option<Cause> {
+        Some(self.node?.retiring?.cause)
     }
 }
 
@@ -102,7 +113,8 @@ impl<'a> NodeIndex<'a> {
                 }
                 None => (State::NeverJoined, false),
             };
-            Member { instance, node, state, occupied, young, history, taints: Cow::Borrowed(&[]) }
+            let (departure, taints) = (None, Cow::Borrowed(&[][..]));
+            Member { instance, node, state, occupied, young, history, departure, taints }
         });
         members.collect()
     }

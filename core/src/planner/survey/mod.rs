@@ -8,6 +8,7 @@ pub(crate) mod members;
 pub(crate) mod model;
 pub(crate) mod next_node;
 pub(crate) mod ownership;
+pub(crate) mod roll;
 pub(crate) mod room;
 pub(crate) mod taints;
 pub(crate) mod variants;
@@ -20,6 +21,7 @@ use self::matching::Traits;
 use self::members::{Member, NodeIndex, State};
 use self::model::{LastNode, Model};
 use self::ownership::{ClusterTags, Ownership};
+use self::roll::{Conditions, Progress, Roll};
 use self::variants::Variants;
 use crate::cloud::Group;
 use crate::planner::clock::Clock;
@@ -39,6 +41,7 @@ pub(crate) struct Survey<'a> {
     pub(crate) variants: Variants<'a>,
     /// The pause after a failed launch.
     pub(crate) backoff: Option<Wait>,
+    pub(crate) roll: Progress,
     /// Members that offer no room but still hold pods.
     pub(crate) holding: u64,
     /// Members that offer no room and hold nothing.
@@ -49,6 +52,7 @@ pub(crate) struct Survey<'a> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SurveyMemory {
     backoff: Backoff,
+    roll: Option<Roll>,
     pub(crate) last_node: LastNode,
     pub(crate) launches: Launches,
     /// Its cluster tags when one of its instances was last a node here.
@@ -85,6 +89,10 @@ impl<'a> Survey<'a> {
         let standalone = snapshot.settings.buy_for_unschedulable;
         let mut members = index.members(group, boot_time, standalone, &mut memory.launches, clock);
         let model = memory.last_node.model(group, &mut members, snapshot.cluster, clock);
+        let backoff = memory.backoff.update(group, clock).cloned();
+        let can_launch = backoff.is_none() && !group.launch_suspended;
+        let conditions = Conditions { group, settings: snapshot.settings, boot_time, can_launch };
+        let roll = roll::choose(&mut memory.roll, &mut members, conditions, clock);
         let closed = |occupied| count(&members, |one| !one.is_open() && one.occupied == occupied);
         Self {
             group,
@@ -98,7 +106,8 @@ impl<'a> Survey<'a> {
                 .map(|it| Variants::new(group, &it.shape.labels))
                 .unwrap_or_default(),
             model,
-            backoff: memory.backoff.update(group, clock).cloned(),
+            backoff,
+            roll,
             holding: closed(true),
             above: closed(false),
             members,

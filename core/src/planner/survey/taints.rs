@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::members::{Member, State};
-use crate::cluster::{Cluster, Node, REMOVAL_TAINT};
+use crate::cluster::{CORDON_TAINT, Cluster, DELETION_TAINT, Node, REMOVAL_TAINT};
 use crate::planner::clock::Clock;
 use crate::pod::{Effect, Taint};
 use crate::time::Monotonic;
@@ -31,8 +31,8 @@ pub(crate) fn is_starting(taint: &Taint) -> bool {
 /// Whether a taint says that the node is on its way out.
 pub(crate) fn is_leaving(taint: &Taint) -> bool {
     let key = taint.key.as_str();
-    key == "ToBeDeletedByClusterAutoscaler"
-        || key == "node.kubernetes.io/unschedulable"
+    key == DELETION_TAINT
+        || key == CORDON_TAINT
         || key == "node.kubernetes.io/out-of-service"
         || key == "node.cloudprovider.kubernetes.io/shutdown"
         || key.starts_with("aws-node-termination-handler/")

@@ -1,7 +1,7 @@
 //! Retiring a node of game servers, against an API server that answers from a list.
 
 use fleetnode_core::gate::Gate;
-use fleetnode_core::retiring::{Cause, RETIRING_TAINT};
+use fleetnode_core::retiring::{Cause, RETIRING_TAINT, Retiring};
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -79,9 +79,15 @@ async fn idle_servers_go_on_the_version_that_showed_them_idle_and_sessions_are_m
     let (watches, writes) = serve(arena(&states), stop.clone()).await;
     let fleet = watches.cluster(&[], time(NOW)).fleets.remove(0).fleet;
 
-    assert_eq!(watches.mark_sessions(&permit, "n0", Cause::Surplus).await, Ok(1));
-    assert_eq!(taken(&writes), ["PATCH gameservers/a-0 {labels:{fleetnode.dev/retiring:surplus}}"]);
-    assert_eq!(watches.evict_idle(&permit, "n0").await, Ok(0), "it has a session");
+    let retiring = Retiring { cause: Cause::Surplus, since: Default::default(), deadline: None };
+    assert_eq!(watches.mark_sessions(&permit, "n0", retiring).await, Ok(1));
+    assert_eq!(
+        taken(&writes),
+        [
+            "PATCH gameservers/a-0 {annotations:{fleetnode.dev/deadline:null},labels:{fleetnode.dev/retiring:surplus}}"
+        ]
+    );
+    assert_eq!(watches.evict_idle(&permit, "n0", false).await, Ok(0), "it has a session");
     assert_eq!(watches.move_idle(&permit, "n0", &fleet, 4).await, Ok(0));
     assert_eq!(taken(&writes), [""; 0]);
 
@@ -91,7 +97,7 @@ async fn idle_servers_go_on_the_version_that_showed_them_idle_and_sessions_are_m
     assert_eq!(taken(&writes), deleted);
 
     let (watches, writes) = serve(arena(&["Ready"]), stop.clone()).await;
-    assert_eq!(watches.evict_idle(&permit, "n0").await, Ok(2));
+    assert_eq!(watches.evict_idle(&permit, "n0", false).await, Ok(2));
     let removed = ["DELETE gameservers/a-0 GameServer/a-0", "POST pods/web-0/eviction Pod/web-0"];
     assert_eq!(taken(&writes), removed);
     stop.cancel();

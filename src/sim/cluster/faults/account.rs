@@ -126,6 +126,7 @@ impl World {
 
     /// Moves the cluster and its cloud on by one step.
     pub(super) fn advance(&self) {
+        self.follow_rolls();
         let gone = self.cluster.advance();
         self.account.lock().record(&self.cluster.cloud, Writer::Cloud);
         self.check_ended(&gone);

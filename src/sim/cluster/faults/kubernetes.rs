@@ -1,10 +1,10 @@
 //! The API server as one process meets it: down, or with no reply to a call that it carried out.
 
 use async_trait::async_trait;
-use fleetnode_core::cluster::Cluster;
+use fleetnode_core::cluster::{Cluster, Removal};
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Permit;
-use fleetnode_core::retiring::{Cause, Retiring};
+use fleetnode_core::retiring::Retiring;
 use tokio::time::sleep;
 
 use super::aws::LATENCY;
@@ -106,15 +106,20 @@ impl NodeAccess for Link {
         Ok(self.call(self.world.cluster.occupied(node)).await?.filter(|_| self.can_see()))
     }
 
-    async fn set_taint(&self, permit: &Permit, node: &str, tainted: bool) -> Result<(), ApiError> {
+    async fn set_taint(
+        &self,
+        permit: &Permit,
+        node: &str,
+        removal: Option<Removal>,
+    ) -> Result<(), ApiError> {
         let write = async {
-            tracing::info!("  process {} sets the taint of {node}: {tainted}", self.id);
-            self.world.cluster.set_taint(permit, node, tainted).await
+            tracing::info!("  process {} sets the taint of {node}: {removal:?}", self.id);
+            self.world.cluster.set_taint(permit, node, removal).await
         };
         self.change(permit, write).await
     }
 
-    async fn retiring(&self, node: &str) -> Result<Option<Cause>, ApiError> {
+    async fn retiring(&self, node: &str) -> Result<Option<Retiring>, ApiError> {
         self.world.race_an_allocation(node);
         self.call(self.world.cluster.retiring(node)).await
     }
@@ -126,7 +131,11 @@ impl NodeAccess for Link {
         retiring: Option<Retiring>,
     ) -> Result<bool, ApiError> {
         let write = async {
-            tracing::info!("  process {} closes {node}: {}", self.id, retiring.is_some());
+            tracing::info!(
+                "  process {} closes {node}: {:?}",
+                self.id,
+                retiring.map(|it| it.cause)
+            );
             self.world.race_an_allocation(node);
             self.world.cluster.set_retiring(permit, node, retiring).await
         };
@@ -137,9 +146,9 @@ impl NodeAccess for Link {
         &self,
         permit: &Permit,
         node: &str,
-        cause: Cause,
+        retiring: Retiring,
     ) -> Result<u32, ApiError> {
-        self.change(permit, self.world.cluster.mark_sessions(permit, node, cause)).await
+        self.change(permit, self.world.cluster.mark_sessions(permit, node, retiring)).await
     }
 
     async fn move_idle(
@@ -153,8 +162,8 @@ impl NodeAccess for Link {
         self.delete(permit, node, read).await
     }
 
-    async fn evict_idle(&self, permit: &Permit, node: &str) -> Result<u32, ApiError> {
-        let read = self.call(async { Ok(self.world.cluster.evictable(node)) }).await?;
+    async fn evict_idle(&self, permit: &Permit, node: &str, urgent: bool) -> Result<u32, ApiError> {
+        let read = self.call(async { Ok(self.world.cluster.evictable(node, urgent)) }).await?;
         self.delete(permit, node, read).await
     }
 }

@@ -1,5 +1,5 @@
 //! Seeded fault schedules against the real cycle, executor and AWS registry, in all three modes.
-//! Half of them retire surplus nodes.
+//! Half of them retire surplus nodes, and most of those cordoned, outdated and interrupted ones too.
 //!
 //! `FLEETNODE_FAULT_SCHEDULES` sets how many run, and `FLEETNODE_FAULT_FIRST_SEED` the first. A
 //! failure names its seed, and `FLEETNODE_FAULT_SEED` runs that one alone, with its log.
@@ -13,6 +13,7 @@ mod link;
 mod others;
 mod process;
 mod promises;
+mod rolls;
 mod schedule;
 mod world;
 

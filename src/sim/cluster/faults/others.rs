@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fleetnode_aws::api::Write;
 use fleetnode_core::cloud::{GroupName, InstanceId};
+use fleetnode_core::cluster::DELETION_TAINT;
 use fleetnode_core::min_size::{FLOOR_TAG, OPERATOR_TAG};
 use parking_lot::Mutex;
 
@@ -12,7 +13,7 @@ use super::account::Writer;
 use super::process::Process;
 use super::world::{DISCOVERED, MAX, NAMED, World, chance};
 use crate::executor::Request;
-use crate::sim::cluster::autoscaler::{DELETION_TAINT, NodeGroup, Provider};
+use crate::sim::cluster::autoscaler::{NodeGroup, Provider};
 use crate::sim::cluster::nodes::ReplicaState;
 
 pub(super) const UNNEEDED_TIME: Duration = Duration::from_secs(20);

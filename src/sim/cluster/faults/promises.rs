@@ -135,7 +135,7 @@ impl World {
     }
 
     /// What is not yet as it should be under steady demand.
-    pub(super) fn unrest(&self) -> Option<String> {
+    pub(super) fn unrest(&self, retiring: bool) -> Option<String> {
         if self.faults.lock().records_deleted {
             return Some("the records were not written again".to_owned());
         }
@@ -159,6 +159,11 @@ impl World {
                     |key| key == RETIRING_TAINT && instance.protected && !has_records;
                 if !node.taints.iter().all(|taint| stays_closed(&*taint.key)) {
                     return Some(format!("{id} is tainted"));
+                } else if retiring
+                    && has_records
+                    && (instance.outdated.is_some() || instance.notice.is_some())
+                {
+                    return Some(format!("{id} has not been replaced"));
                 } else if used && !instance.protected {
                     return Some(format!("{id} may get a session, and has no protection"));
                 } else if !used && instance.protected && has_records {

@@ -42,6 +42,8 @@ pub(super) struct Schedule {
     terraform_min: u32,
     /// From which step a change of leader is a rollback from a later release.
     rollback: Option<u32>,
+    /// Whether nodes get cordoned, outdated and interrupted.
+    rolls: bool,
 }
 
 impl Schedule {
@@ -73,6 +75,7 @@ impl Schedule {
             step: 0,
             replicas: 0,
             terraform_min: MIN,
+            rolls: retiring && sabotage == Sabotage::None && chance(70),
             rollback: chance(10).then(|| fastrand::u32(0..STORM_STEPS)),
         }
     }
@@ -86,11 +89,16 @@ impl Schedule {
             self.storm().await;
         }
         self.calm_down();
+        self.await_halts().await?;
         let (mut quiet, mut writes, mut unrest) = (0, 0, String::new());
         for _ in 0..CALM_STEPS {
             self.step().await?;
             let wrote = std::mem::replace(&mut writes, self.world.promises.lock().writes) < writes;
-            match self.world.unrest().or(wrote.then(|| "it still writes".to_owned())) {
+            match self
+                .world
+                .unrest(!self.settings.retire.is_empty())
+                .or(wrote.then(|| "it still writes".to_owned()))
+            {
                 Some(cause) => (quiet, unrest) = (0, cause),
                 None if quiet == QUIET_STEPS => return self.release().await.map(|()| writes),
                 None => quiet += 1,
@@ -138,6 +146,9 @@ impl Schedule {
         }
         world.players();
         world.stock();
+        if self.rolls {
+            world.unsettle_nodes();
+        }
         if world.mode != Mode::Alongside {
             if chance(10) {
                 world.operator_raises(&any_group());
@@ -171,16 +182,37 @@ impl Schedule {
         self.stormy.store(false, Relaxed);
         let mut faults = self.world.faults.lock();
         (faults.rate, faults.api_down) = (0, false);
+        if faults.rolled_back {
+            self.world.uncordon_all();
+        }
         if !self.settings.retire.is_empty() && !faults.records_deleted && chance(25) {
             tracing::info!("retiring is turned off");
             self.settings.retire = Causes::default();
             self.processes.iter().for_each(|process| process.link.stop());
+            self.world.uncordon_all();
         }
         // No `MinSize` is written without a record, and fleetnode asks the operator to do this.
         if faults.records_are_later && self.world.mode == Mode::Alongside {
             *cluster.records() = None;
             (faults.records_are_later, faults.records_deleted) = (false, true);
         }
+    }
+
+    /// A roll with a bad image must end or halt with its reason. Then the operator mends the image.
+    async fn await_halts(&mut self) -> Result<(), String> {
+        for _ in 0..CALM_STEPS {
+            let outlook = self.leader.lock().as_ref().and_then(|leader| leader.outlook());
+            // Protection with no record passes for the operator's, and keeps a roll waiting.
+            if self.settings.retire.is_empty()
+                || self.world.faults.lock().rolled_back
+                || outlook.is_some_and(|it| self.world.rolls_are_accounted_for(&it.plan))
+            {
+                self.world.mend_images();
+                return Ok(());
+            }
+            self.step().await?;
+        }
+        Err("a roll neither ended nor halted".to_owned())
     }
 
     fn restart_and_elect(&mut self) {

@@ -1,9 +1,10 @@
 //! What all who take part in one schedule share: the cluster, the account, the time and the faults.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use fleetnode_core::cloud::{Bounds, Group};
+use fleetnode_core::cloud::{Bounds, Group, GroupName};
 use fleetnode_core::cluster::Cluster;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ use tracing_subscriber::fmt::time::FormatTime;
 
 use super::account::Account;
 use super::promises::Promises;
+use super::rolls::Flaw;
 use crate::executor::Mode;
 use crate::sim::cluster::nodes::{Node, ReplicaState};
 use crate::sim::cluster::{SimCluster, Spec};
@@ -76,6 +78,8 @@ pub(super) struct Faults {
     pub(super) records_are_later: bool,
     /// That has happened, so what earlier leaders protected cannot be known.
     pub(super) rolled_back: bool,
+    /// The groups whose image is bad.
+    pub(super) flaws: BTreeMap<GroupName, Flaw>,
 }
 
 pub(super) fn chance(percent: u32) -> bool {

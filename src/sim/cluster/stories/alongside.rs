@@ -185,6 +185,11 @@ fn pods_do_not_wait_for_a_min_size_that_cannot_be_written() {
         story.scale(30, 30);
         assert_eq!(story.desired(), 10, "{:?}", error(operation.to_owned()));
         assert!(story.failures().contains("cannot set MinSize"));
+        let protections = story.cluster.cloud.stats().calls[&("SetInstanceProtection", "ok")];
+        assert!(
+            protections > 0,
+            "a lower size from cluster-autoscaler could end a running instance"
+        );
     }
 }
 
@@ -224,7 +229,7 @@ fn the_operators_new_min_outlasts_tags_that_fail_or_land_late() {
     story.wait(10);
     story.fail("CreateOrUpdateTags", None);
     story.edit(|group| group.cloud.min = 3);
-    story.wait(40);
+    story.wait(80);
     assert_eq!(mins(&story), (10, Some("3".to_owned())));
     story.edit(|group| group.tags = late);
     story.scale(0, 300);

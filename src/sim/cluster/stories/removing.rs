@@ -92,10 +92,12 @@ fn a_dead_instance_is_replaced_and_not_bought_back_by_an_old_plan() {
 
 #[test]
 fn a_failed_launch_is_cancelled_with_the_running_instances_out_of_the_clouds_reach() {
-    let (mut story, live) = running(Mode::Plugin, 0);
+    let (mut story, _) = running(Mode::Plugin, 0);
     story.cluster.cloud.limit_capacity(&story.name, Some(6));
     story.scale(30, 20);
-    assert_eq!((story.desired(), story.min_size(), story.protected()), (6, 6, live));
+    assert_eq!(story.desired(), 10, "two instances cannot be protected yet");
+    story.wait(BOOT);
+    assert_eq!((story.desired(), story.min_size(), story.protected()), (6, 6, story.live()));
     story.wait(80);
     assert_eq!((story.desired(), story.protected()), (6, vec![]));
 }
