@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudError, CloudProvider, NamedGroup, TagFilter};
+use fleetnode_core::gate::Gate;
+use fleetnode_core::retiring::Causes;
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
@@ -49,23 +51,41 @@ fn split_nodes(text: &str) -> Vec<&str> {
     if parts.len() > 1 && parts.iter().all(|part| part.contains(':')) { parts } else { vec![text] }
 }
 
+/// Reads `--interruption-queue`.
+pub(crate) fn queue_name_or_url(text: &str) -> Result<String, &'static str> {
+    let is_url = text.starts_with("https://") || text.starts_with("http://");
+    let name = if is_url { text.splitn(5, '/').nth(4).unwrap_or("") } else { text };
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if plain && (1..=80).contains(&name.len()) {
+        return Ok(text.to_owned());
+    }
+    Err(
+        "give an SQS queue's name, or its URL, like https://sqs.us-east-1.amazonaws.com/123456789012/NAME",
+    )
+}
+
 /// The chosen groups, read once.
 pub(crate) async fn connect(flags: &GroupFlags) -> Result<Arc<dyn CloudProvider>, Failure> {
-    let account = Account::open(flags).await?;
-    account.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    let account = Account::open(flags, Causes::default()).await?;
+    account.log_warnings();
     Ok(account.provider())
 }
 
-/// The chosen groups, read now and kept up to date until `shutdown`.
-pub(crate) async fn follow(
+/// The same with their prices, and with all that these causes of retiring depend on.
+pub(crate) async fn connect_with_prices(
     flags: &GroupFlags,
-    refresh: Duration,
-    regenerate: Duration,
-    shutdown: CancellationToken,
+    retire: Causes,
 ) -> Result<Arc<dyn CloudProvider>, Failure> {
-    let account = Account::open(flags).await?;
-    account.follow(refresh, regenerate, shutdown);
+    let account = Account::open(flags, retire).await?;
+    account.log_warnings();
+    account.read_prices_and_notices().await;
     Ok(account.provider())
+}
+
+impl Account {
+    fn log_warnings(&self) {
+        self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
 }
 
 /// An AWS account with the chosen groups read.
@@ -74,9 +94,13 @@ pub(crate) struct Account(fleetnode_aws::Registry);
 
 #[cfg(feature = "aws")]
 impl Account {
-    pub(crate) async fn open(flags: &GroupFlags) -> Result<Self, Failure> {
+    /// How long a command waits for prices. A private network may have no way to the price list.
+    const PRICE_WAIT: Duration = Duration::from_secs(3);
+
+    pub(crate) async fn open(flags: &GroupFlags, retire: Causes) -> Result<Self, Failure> {
         let (named, filter) = flags.selection()?;
         let registry = fleetnode_aws::Registry::connect().await?;
+        registry.retire_for(retire);
         registry.discover(filter);
         for group in named {
             registry.register(group);
@@ -99,9 +123,43 @@ impl Account {
         self.0.permits(action).await
     }
 
-    fn follow(&self, refresh: Duration, regenerate: Duration, shutdown: CancellationToken) {
+    /// Tries the calls on a queue, and takes no message.
+    pub(crate) async fn permits_queue(&self, queue: &str) -> Result<(), CloudError> {
+        self.0.permits_queue(queue).await
+    }
+
+    async fn read_prices_and_notices(&self) {
+        let prices = tokio::time::timeout(Self::PRICE_WAIT, self.0.read_prices());
+        if let (_, Err(error)) = tokio::join!(prices, self.0.poll_notices()) {
+            tracing::warn!("interruptions go unseen: {error}");
+        }
+    }
+
+    /// Keeps the groups and their prices up to date until `shutdown`.
+    pub(crate) fn follow(
+        &self,
+        refresh: Duration,
+        regenerate: Duration,
+        shutdown: CancellationToken,
+    ) {
         let registry = self.0.clone();
-        tokio::spawn(async move { registry.run(refresh, regenerate, shutdown).await });
+        tokio::spawn(async move {
+            let groups = registry.run(refresh, regenerate, shutdown.clone());
+            tokio::join!(groups, shutdown.run_until_cancelled(registry.follow_prices()))
+        });
+    }
+
+    /// Takes in AWS's notices, from the queue or by polling, until `stop`.
+    pub(crate) fn follow_notices(
+        &self,
+        queue: Option<String>,
+        gate: Gate,
+        stop: CancellationToken,
+    ) {
+        let registry = self.0.clone();
+        tokio::spawn(async move {
+            stop.run_until_cancelled(registry.follow_notices(queue.as_deref(), &gate)).await
+        });
     }
 }
 
@@ -111,7 +169,7 @@ pub(crate) enum Account {}
 
 #[cfg(not(feature = "aws"))]
 impl Account {
-    pub(crate) async fn open(flags: &GroupFlags) -> Result<Self, Failure> {
+    pub(crate) async fn open(flags: &GroupFlags, _: Causes) -> Result<Self, Failure> {
         flags.selection()?;
         let remedy = "build it again without --no-default-features";
         Err(Failure::Failed(format!("this build of fleetnode has no AWS provider; {remedy}")))
@@ -129,7 +187,19 @@ impl Account {
         match *self {}
     }
 
-    fn follow(&self, _: Duration, _: Duration, _: CancellationToken) {
+    pub(crate) async fn permits_queue(&self, _: &str) -> Result<(), CloudError> {
+        match *self {}
+    }
+
+    async fn read_prices_and_notices(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn follow(&self, _: Duration, _: Duration, _: CancellationToken) {
+        match *self {}
+    }
+
+    pub(crate) fn follow_notices(&self, _: Option<String>, _: Gate, _: CancellationToken) {
         match *self {}
     }
 }

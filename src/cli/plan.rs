@@ -51,7 +51,8 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
 
 async fn from_files(args: &Args) -> Result<Plan, Failure> {
     let manifests = Manifests::read(&args.files)?;
-    let groups = cloud::connect(&args.groups).await?.groups();
+    let groups =
+        cloud::connect_with_prices(&args.groups, args.plan.settings().retire).await?.groups();
     let at = args.at.unwrap_or_else(Timestamp::now);
     let settings = Settings { from_files: true, ..args.plan.settings() };
     Ok(plan_once(manifests.cluster(&groups, at), groups, settings, None, at).await)
@@ -62,7 +63,8 @@ async fn live(args: &Args) -> Result<Plan, Failure> {
     let stop = CancellationToken::new();
     let _stop_watching = stop.drop_guard_ref();
     let watches = Watches::start(client.clone(), stop.clone());
-    let (cloud, ()) = tokio::try_join!(cloud::connect(&args.groups), watches.loaded_at_once())?;
+    let cloud = cloud::connect_with_prices(&args.groups, args.plan.settings().retire);
+    let (cloud, ()) = tokio::try_join!(cloud, watches.loaded_at_once())?;
     let (groups, store) = (cloud.groups(), args.home.open(&client));
     let at = args.at.unwrap_or_else(Timestamp::now);
     Ok(plan_once(watches.cluster(&groups, at), groups, args.plan.settings(), Some(&store), at)

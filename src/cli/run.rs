@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{PlanFlags, up_to_a_day};
 use super::scalers::{self, ScalerFlags};
-use crate::cloud::{self, GroupFlags};
+use crate::cloud::{Account, GroupFlags, queue_name_or_url};
 use crate::executor::{Backends, Executor, LiveNodes, Mode, steady_clock};
 use crate::failure::Failure;
 use crate::fleets::Watches;
@@ -46,6 +46,10 @@ pub(super) struct Args {
     /// How long a floor must have been too high before it falls [default: 30s; 10m in standalone]
     #[arg(long, env = "FLEETNODE_HOLD", value_name = "DURATION", value_parser = up_to_a_day)]
     hold: Option<Duration>,
+    /// The SQS queue to which EventBridge sends Spot and maintenance notices [default: poll EC2]
+    #[arg(long, env = "FLEETNODE_INTERRUPTION_QUEUE", value_name = "NAME_OR_URL")]
+    #[arg(value_parser = queue_name_or_url)]
+    interruption_queue: Option<String>,
     /// How often to read the groups' sizes and instances; sooner while instances boot
     #[arg(long, env = "FLEETNODE_REFRESH_INTERVAL", default_value = "1m")]
     #[arg(value_name = "DURATION", value_parser = interval)]
@@ -103,11 +107,15 @@ async fn serve(
     let status = Status::new(leadership.clone(), args.serve.metrics_fleet_names);
     supervisor.spawn("the HTTP server", status.clone().serve_http(ports.http, done.clone()));
 
-    let (refresh, regenerate) = (args.refresh_interval, args.regenerate_interval);
-    let aws = until_available(|| cloud::follow(&args.groups, refresh, regenerate, done.clone()));
+    let aws = async {
+        let account =
+            until_available(|| Account::open(&args.groups, args.settings().retire)).await?;
+        account.follow(args.refresh_interval, args.regenerate_interval, done.clone());
+        Ok(account)
+    };
     let cluster = until_available(|| kubernetes::connect(&args.cluster));
     let connect = async { tokio::try_join!(aws, cluster) };
-    let Some((cloud, client)) = stop.run_until_cancelled(connect).await.transpose()? else {
+    let Some((account, client)) = stop.run_until_cancelled(connect).await.transpose()? else {
         return Ok(());
     };
 
@@ -117,8 +125,9 @@ async fn serve(
     }
     let lease = leadership.clone();
     let gate = if args.dry_run { Gate::dry_run() } else { Gate::new(move || lease.term()) };
+    account.follow_notices(args.interruption_queue.clone(), gate.clone(), stop.clone());
     let backends = Backends {
-        cloud,
+        cloud: account.provider(),
         nodes: Arc::new(LiveNodes { client: client.clone(), watches: watches.clone() }),
         records: Arc::new(store.clone()),
     };

@@ -16,7 +16,7 @@ pub use group::{
     AutoscalingOptions, Bounds, Group, GroupName, Instance, InstanceId, InstanceState,
     LaunchFailure, Notice,
 };
-pub use price::{Money, Price, PriceSource};
+pub use price::{Money, PRICE_TAG, Price, PriceSource};
 pub(crate) use selection::cluster_named_by;
 pub use selection::{ChosenBy, NamedGroup, SelectionError, TagFilter};
 
@@ -167,7 +167,8 @@ impl CloudError {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CloudStats {
-    /// Calls by operation (`DescribeAutoScalingGroups`) and outcome (`ok`, `throttled`, `error`).
+    /// Calls by operation (`DescribeAutoScalingGroups`) and outcome (`ok`, `throttled`, `error`,
+    /// or `unavailable` for any failure of a call that fleetnode can do without).
     pub calls: BTreeMap<(&'static str, &'static str), u64>,
     /// Lookups that the instance map answered.
     pub hits: u64,

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+/// The group tag that says what one node costs for an hour, in place of the cloud's price.
+pub const PRICE_TAG: &str = "fleetnode.dev/price";
+
 /// What one node costs for an hour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Price {

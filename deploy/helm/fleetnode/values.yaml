@@ -15,8 +15,11 @@ image:
 mode: plugin
 # One replica plans and logs with read-only RBAC. Upgrading a live installation to this releases it.
 dryRun: false
-# Why to retire nodes: [surplus], or [all]. It adds the rights to taint nodes and to move idle pods.
+# Why to retire nodes: any of surplus, cordoned, outdated and interrupted, or [all].
+# It adds the rights to taint nodes and to move idle pods.
 retire: []
+# The name or URL of the SQS queue of Spot and maintenance notices. Without it, `interrupted` polls.
+interruptionQueue: ""
 
 groups:
   # Register the groups that have all of these tags: KEY or KEY=VALUE.

@@ -1,10 +1,12 @@
 //! What the registry asks of AWS, in plain types, so that tests can stand in for it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_ec2::types::InstanceRequirementsRequest;
-use fleetnode_core::cloud::{CloudError, Group, GroupName, InstanceId, TagFilter};
+use fleetnode_core::cloud::{CloudError, Group, GroupName, InstanceId, Money, Notice, TagFilter};
 use fleetnode_core::pod::{Labels, Taint};
 use jiff::Timestamp;
 
@@ -78,6 +80,54 @@ pub trait Api: Send + Sync {
         Ok(NodeGroup::default())
     }
 
+    /// The image that each of these instances runs. Unknown ones are left out.
+    async fn instance_images(
+        &self,
+        _: &[InstanceId],
+    ) -> Result<Vec<(InstanceId, String)>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// Whether an instance refresh is under way.
+    async fn is_refreshing(&self, _: &GroupName) -> Result<bool, CloudError> {
+        Ok(false)
+    }
+
+    /// What an instance costs for an hour; nothing if AWS lists no price.
+    async fn rates(&self, _: &Offer) -> Result<Vec<Rate>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// The region's Spot instances that AWS is taking back.
+    async fn spot_warnings(&self) -> Result<Vec<Report>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// The region's scheduled events, finished ones too.
+    async fn scheduled_events(&self) -> Result<Vec<Report>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// The URL of the queue with this name or URL.
+    async fn queue_url(&self, queue: &str) -> Result<String, CloudError> {
+        Ok(queue.to_owned())
+    }
+
+    /// Waits a while for messages, and hides those that it returns from readers for `hidden`.
+    async fn receive(&self, _url: &str, _hidden: Duration) -> Result<Vec<Message>, CloudError> {
+        std::future::pending().await
+    }
+
+    /// Deletes messages of one [`receive`](Self::receive).
+    async fn delete(&self, _url: &str, _receipts: &[String]) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    /// Tries the calls on a queue in a way that neither takes nor deletes a message.
+    async fn permits_queue(&self, _url: &str) -> Result<(), CloudError> {
+        Ok(())
+    }
+
     /// Tries an IAM action in a way that changes nothing.
     async fn permits(&self, _: &str) -> Result<(), CloudError> {
         Ok(())
@@ -90,12 +140,40 @@ pub struct Asg {
     pub group: Group,
     /// What it may launch; a mixed policy has several.
     pub choices: Vec<Choice>,
+    /// What each instance was launched from.
+    pub launched: Arc<BTreeMap<InstanceId, Launched>>,
+    /// A mixed policy's split between On-Demand and Spot.
+    pub distribution: Option<Distribution>,
+}
+
+/// What the listing says of an instance's launch.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Launched {
+    pub instance_type: String,
+    /// An attached instance has none.
+    pub origin: Option<Origin>,
+    /// Listed only where it is not the launch template's.
+    pub image: Option<String>,
+}
+
+/// The launch settings that an instance came from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    Configuration(String),
+    Template { id: String, name: String, version: Option<i64> },
+}
+
+/// So many instances are On-Demand, and this percentage of the rest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Distribution {
+    pub base: u32,
+    pub percent: u32,
 }
 
 /// A group that brings its own template.
 impl From<Group> for Asg {
     fn from(group: Group) -> Self {
-        Self { group, choices: Vec::new() }
+        Self { group, choices: Vec::new(), launched: Arc::default(), distribution: None }
     }
 }
 
@@ -117,6 +195,17 @@ pub enum Source {
     TemplateName { name: String, version: String },
 }
 
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Configuration(name) => write!(f, "launch configuration {name}"),
+            Self::TemplateId { id: name, version } | Self::TemplateName { name, version } => {
+                write!(f, "version {version} of launch template {name}")
+            }
+        }
+    }
+}
+
 /// An instance type, or a description of several.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kind {
@@ -136,6 +225,12 @@ pub struct Settings {
     pub efas: i64,
     /// The vCPUs that its CPU options leave.
     pub vcpus: Option<i64>,
+    /// The number of the launch template's version.
+    pub version: Option<i64>,
+    /// Whether `image` is the present value of a parameter, and so may change with no new version.
+    pub image_resolved: bool,
+    /// Whether it asks for Spot instances.
+    pub spot: bool,
 }
 
 /// An Amazon Machine Image.
@@ -187,6 +282,41 @@ pub struct NodeGroup {
     /// Such as `BOTTLEROCKET_x86_64`, or `CUSTOM`.
     pub ami_type: Option<String>,
     pub disk_gib: Option<i64>,
+    /// Whether EKS was updating it.
+    pub updating: bool,
+}
+
+/// Something that AWS has a price for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Offer {
+    pub spot: bool,
+    pub instance_type: String,
+    pub windows: bool,
+}
+
+/// An offer's price in one zone, or in all.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rate {
+    pub zone: Option<String>,
+    pub hourly: Money,
+}
+
+/// What AWS has said of one event of one instance.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    pub instance: InstanceId,
+    /// Of the reports of one event, the latest holds.
+    pub event: String,
+    pub at: Timestamp,
+    /// `None` once the event is over or called off.
+    pub notice: Option<Notice>,
+}
+
+/// A message from a queue.
+#[derive(Debug, Clone)]
+pub struct Message {
+    pub body: String,
+    pub receipt: String,
 }
 
 /// A scaling activity that launches an instance.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fleetnode_core::cloud::{
-    Bounds, CloudError, Group, GroupName, Instance, InstanceId, InstanceState, TagFilter,
+    Bounds, CloudError, Group, GroupName, Instance, InstanceId, InstanceState, Money, TagFilter,
 };
 use fleetnode_core::time::after;
 use jiff::Timestamp;
@@ -13,8 +13,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::api::{
-    Api, Asg, Attempt, Calls, Choice, Kind, Machine, NodeGroup, NodeGroupId, Settings, Source,
-    TypeQuery, Write,
+    Api, Asg, Attempt, Calls, Choice, Kind, Machine, Message, NodeGroup, NodeGroupId, Offer, Rate,
+    Report, Settings, Source, TypeQuery, Write,
 };
 
 /// An account, and when its clock started.
@@ -36,6 +36,18 @@ pub(crate) struct Account {
     pub(crate) terminated: Vec<InstanceId>,
     /// Instance types by launch template.
     pub(crate) types: HashMap<String, String>,
+    /// The number of every template's `$Latest`, and what its image's parameter holds.
+    pub(crate) latest: Option<i64>,
+    pub(crate) parameter: Option<String>,
+    pub(crate) instance_images: Vec<(InstanceId, String)>,
+    pub(crate) refreshing: bool,
+    pub(crate) eks_updating: bool,
+    /// An m5.xlarge's Spot price by zone. It costs 0.20 on demand, and an m5.2xlarge 0.40.
+    pub(crate) spot_prices: Vec<(&'static str, u64)>,
+    pub(crate) spot_warnings: Vec<Report>,
+    pub(crate) scheduled_events: Vec<Report>,
+    /// The queue's messages, each with the time until which it is hidden.
+    pub(crate) queue: Vec<(Message, Instant)>,
     /// Errors by kind of call.
     pub(crate) failing: HashMap<&'static str, CloudError>,
     /// How long a reply takes after its call was carried out.
@@ -70,7 +82,8 @@ pub(crate) fn asg(name: &str, instances: &[&str]) -> Asg {
     group.desired = instances.len() as u32;
     group.zones.push("us-east-1a".to_owned());
     group.tags.insert("ours".to_owned(), String::new());
-    Asg { group, choices: vec![Choice { source: template(name), kind: None, image: None }] }
+    let choices = vec![Choice { source: template(name), kind: None, image: None }];
+    Asg { choices, ..group.into() }
 }
 
 impl Account {
@@ -96,7 +109,13 @@ impl Account {
 
     fn settings(&self, name: &str) -> Result<Settings, CloudError> {
         let kind = self.types.get(name).ok_or(CloudError::NotFound("no such template".into()))?;
-        Ok(Settings { kind: Some(Kind::Type(kind.clone())), ..Settings::default() })
+        Ok(Settings {
+            kind: Some(Kind::Type(kind.clone())),
+            version: self.latest,
+            image: self.parameter.clone(),
+            image_resolved: self.parameter.is_some(),
+            ..Settings::default()
+        })
     }
 }
 
@@ -211,10 +230,73 @@ impl Api for Fake {
     }
 
     async fn node_group(&self, id: &NodeGroupId) -> Result<NodeGroup, CloudError> {
-        let answer = match &*id.cluster {
+        self.call("node_group", |account| match &*id.cluster {
             "foreign" => Err(CloudError::Denied("denied".to_owned())),
-            _ => Ok(NodeGroup::default()),
+            _ => Ok(NodeGroup { updating: account.eks_updating, ..NodeGroup::default() }),
+        })
+        .await
+    }
+
+    async fn instance_images(
+        &self,
+        _: &[InstanceId],
+    ) -> Result<Vec<(InstanceId, String)>, CloudError> {
+        self.call("instance_images", |account| Ok(account.instance_images.clone())).await
+    }
+
+    async fn is_refreshing(&self, _: &GroupName) -> Result<bool, CloudError> {
+        self.call("refreshes", |account| Ok(account.refreshing)).await
+    }
+
+    async fn rates(&self, offer: &Offer) -> Result<Vec<Rate>, CloudError> {
+        let rate = |zone: Option<&str>, hourly| Rate {
+            zone: zone.map(str::to_owned),
+            hourly: Money(hourly),
         };
-        self.call("node_group", |_| answer).await
+        self.call("rates", |account| {
+            Ok(match (offer.spot, &*offer.instance_type) {
+                (true, _) => account.spot_prices.iter().map(|it| rate(Some(it.0), it.1)).collect(),
+                (false, "m5.xlarge") => vec![rate(None, 200_000)],
+                (false, _) => vec![rate(None, 400_000)],
+            })
+        })
+        .await
+    }
+
+    async fn spot_warnings(&self) -> Result<Vec<Report>, CloudError> {
+        self.call("spot_warnings", |account| Ok(account.spot_warnings.clone())).await
+    }
+
+    async fn scheduled_events(&self) -> Result<Vec<Report>, CloudError> {
+        let dated = |report: &Report| Report { at: self.now(), ..report.clone() };
+        self.call("events", |account| Ok(account.scheduled_events.iter().map(dated).collect()))
+            .await
+    }
+
+    async fn receive(&self, _: &str, hidden: Duration) -> Result<Vec<Message>, CloudError> {
+        self.call("receive", |_| Ok(())).await?;
+        let end = Instant::now() + Duration::from_secs(20);
+        loop {
+            let now = Instant::now();
+            let hide = |(message, until): &mut (Message, Instant)| {
+                (*until <= now).then(|| {
+                    *until = now + hidden;
+                    message.clone()
+                })
+            };
+            let messages: Vec<_> = self.lock().queue.iter_mut().filter_map(hide).take(10).collect();
+            if !messages.is_empty() || now >= end {
+                return Ok(messages);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn delete(&self, _: &str, receipts: &[String]) -> Result<(), CloudError> {
+        self.call("delete", |account| {
+            account.queue.retain(|(message, _)| !receipts.contains(&message.receipt));
+            Ok(())
+        })
+        .await
     }
 }

@@ -19,6 +19,9 @@
 pub mod api;
 #[cfg(test)]
 mod fake;
+mod notice;
+mod outdated;
+mod price;
 mod registry;
 mod sdk;
 mod template;

@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use fleetnode_core::retiring::Causes;
 use serde::Serialize;
 
-use crate::cloud::{Account, GroupFlags};
+use crate::cloud::{Account, GroupFlags, queue_name_or_url};
 use crate::executor::Mode;
 use crate::failure::Failure;
 use crate::kubernetes::store::HomeFlags;
@@ -24,6 +24,10 @@ pub(super) struct Args {
     groups: GroupFlags,
     #[command(flatten)]
     setup: Setup,
+    /// The SQS queue to check; without it, `interrupted` is checked for polling
+    #[arg(long, env = "FLEETNODE_INTERRUPTION_QUEUE", value_name = "NAME_OR_URL")]
+    #[arg(value_parser = queue_name_or_url)]
+    interruption_queue: Option<String>,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -48,7 +52,7 @@ struct Setup {
     #[arg(long, env = "FLEETNODE_FLEET_SCALERS", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, default_value_t = true, value_name = "BOOL")]
     fleet_scalers: bool,
-    /// The causes of retiring to check for: surplus, all or none
+    /// The causes of retiring to check for: surplus, cordoned, outdated, interrupted, all or none
     #[arg(long, env = "FLEETNODE_RETIRE", value_name = "CAUSE[,...]", default_value = "none")]
     retire: Causes,
 }
@@ -65,7 +69,7 @@ enum Status {
 #[derive(Debug, Serialize)]
 struct Finding {
     status: Status,
-    /// What was checked: `aws`, `iam`, `group NAME`, `cluster`, `crds` or `rbac`.
+    /// What was checked: `aws`, `iam`, `queue`, `group NAME`, `cluster`, `crds` or `rbac`.
     check: String,
     /// What was found and, unless all is well, the remedy.
     message: String,
@@ -79,14 +83,17 @@ impl Status {
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     args.groups.selection()?;
-    let (account, client) =
-        tokio::join!(Account::open(&args.groups), kubernetes::connect(&args.cluster));
+    let (account, client) = tokio::join!(
+        Account::open(&args.groups, Causes::default()),
+        kubernetes::connect(&args.cluster)
+    );
     let mut findings = Vec::new();
     let mut registered = Vec::new();
     match account {
         Ok(account) => {
             registered = account.provider().groups();
-            findings.extend(iam::check(&account, args.setup).await);
+            findings
+                .extend(iam::check(&account, args.setup, args.interruption_queue.as_deref()).await);
             findings.extend(groups::check(&registered, account.warnings(), args.setup.mode));
         }
         Err(failure) => findings.push(Status::Fail.of("aws", failure)),

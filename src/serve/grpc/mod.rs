@@ -3,6 +3,7 @@
 mod forward;
 mod instances;
 mod options;
+mod pricing;
 mod provider;
 mod status;
 mod template;

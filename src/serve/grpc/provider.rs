@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 
 use super::proto::cloud_provider_server::CloudProvider;
 use super::proto::*;
-use super::{instances, options, template};
+use super::{instances, options, pricing, template};
 use crate::executor::{self, Refusal};
 use crate::serve::shorten;
 use crate::service::Engine;
@@ -27,7 +27,6 @@ const GPU_TYPES: [&str; 8] = [
     "nvidia-l4",
     "nvidia-l40s",
 ];
-const NO_PRICES: &str = "fleetnode knows no prices; use an expander other than price";
 /// AWS's limit on a group's name.
 const NAME_BYTES: usize = 255;
 
@@ -113,16 +112,17 @@ impl CloudProvider for Provider {
 
     async fn pricing_node_price(
         &self,
-        _: Request<PricingNodePriceRequest>,
+        request: Request<PricingNodePriceRequest>,
     ) -> Reply<PricingNodePriceResponse> {
-        Err(Status::unimplemented(NO_PRICES))
+        let price = pricing::of_node(&self.engine.cloud().groups(), request.get_ref());
+        reply(PricingNodePriceResponse { price })
     }
 
     async fn pricing_pod_price(
         &self,
-        _: Request<PricingPodPriceRequest>,
+        request: Request<PricingPodPriceRequest>,
     ) -> Reply<PricingPodPriceResponse> {
-        Err(Status::unimplemented(NO_PRICES))
+        reply(PricingPodPriceResponse { price: pricing::of_pod(request.get_ref()) })
     }
 
     async fn gpu_label(&self, _: Request<GpuLabelRequest>) -> Reply<GpuLabelResponse> {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::create_patched_group;
 use crate::rig::aws::{DISCOVER, Fault, GroupSpec};
 use crate::rig::{Aws, Kube, fleetnode};
 
@@ -44,6 +45,37 @@ async fn groups_and_owner_answer_as_tables_and_json() {
 }
 
 #[tokio::test]
+async fn groups_shows_money_and_outdated_instances_and_is_quiet_without_the_rights() {
+    let aws = Aws::start().await;
+    let old = aws.create_group(GroupSpec::new("games").desired(2)).await.instances.remove(0).id;
+    aws.add_template_version("games").await;
+    aws.set_desired("games", 3).await;
+    create_patched_group(&aws, "ami-0123456789abcdef0").await;
+    aws.create_group(GroupSpec::new("tagged").tag("fleetnode.dev/price", "1.5")).await;
+    aws.set_prices("m5.xlarge", "0.1920000000", "0.070000");
+    let groups = |flags: &str| fleetnode(&format!("groups {flags}")).arg(DISCOVER).envs(aws.env());
+    let last_columns = async || {
+        let output = groups("").output().await;
+        assert_eq!(output.stderr, "");
+        let last = |row: &str| Vec::from_iter(row.split_whitespace().skip(9)).join(" ");
+        Vec::from_iter(output.success().lines().map(last))
+    };
+
+    let rows = ["PRICE/H COST/H OUTDATED", "0.1920 0.5760 2", "0.0700 0.0700 1", "1.50 0.00 -"];
+    assert_eq!(last_columns().await, rows);
+    let listed = groups("-o json").output().await.json();
+    assert_eq!(listed[1]["price"], json!({"hourly": 0.07, "source": "spot"}));
+    let why = "it runs version 1 of launch template games, and its group now launches version 2";
+    assert_eq!(listed[0]["outdatedInstances"][&old], why);
+
+    for action in ["GetProducts", "DescribeInstances"] {
+        aws.fail(action, Fault::Deny);
+    }
+    aws.fail("DescribeSpotPriceHistory", Fault::Hang);
+    assert_eq!(last_columns().await[1..], ["- - 2", "- - -", "1.50 0.00 -"]);
+}
+
+#[tokio::test]
 async fn each_fault_gets_one_line_with_its_remedy() {
     let aws = Aws::start().await;
     let run = |line: &str| fleetnode(line).envs(aws.env());
@@ -56,6 +88,8 @@ async fn each_fault_gets_one_line_with_its_remedy() {
     fails(run("groups"), 2, "give --nodes MIN:MAX:NAME").await;
     fails(run("groups --nodes -1:5:games"), 2, "MIN \"-1\"").await;
     fails(run("doctor --node-group-auto-discovery tag=a"), 2, "asg:tag=KEY").await;
+    let arn = "run --interruption-queue arn:aws:sqs:us-east-1:123456789012:notices";
+    run(arn).output().await.assert_failure(2, "give an SQS queue's name, or its URL");
     fails(groups().without_env("AWS_REGION"), 1, "set AWS_REGION").await;
     let keyless = groups().without_env("AWS_ACCESS_KEY_ID").without_env("AWS_SECRET_ACCESS_KEY");
     fails(keyless, 1, "no AWS credentials were found").await;

@@ -33,6 +33,17 @@ async fn doctor_passes_what_is_shipped_and_says_how_to_mend_the_rest() {
     doctor("--dry-run").kube(&kube).output().await.success();
     assert_eq!(aws.writes().len(), 0);
 
+    let queue = aws.create_queue("notices").await;
+    aws.send(&queue, &["kept".to_owned()]).await;
+    for (flags, policy) in [("", "interrupted"), ("--interruption-queue notices", "queue")] {
+        aws.clear_calls();
+        let output = doctor(&format!("--retire all {flags}")).kube(&kube).output().await;
+        assert!(!output.stdout.contains("could not be checked"), "{output:?}");
+        assert_eq!(output.stdout.contains("notices can be read"), policy == "queue", "{output:?}");
+        let policies = ["plugin", "outdated", policy].into_iter().flat_map(actions).collect();
+        assert_eq!((called(&aws), aws.queued(&queue).await), (policies, 1));
+    }
+
     let taints = json!([{"key": "games", "effect": "NoSchedule"}]);
     let extra = json!({"metadata": {"labels": {"pool": "a"}}, "spec": {"taints": taints}});
     kube.apply(&with(node(&games.instances[0].provider_id), extra)).await;
@@ -42,14 +53,15 @@ async fn doctor_passes_what_is_shipped_and_says_how_to_mend_the_rest() {
     aws.create_group(risky.with("AvailabilityZones.member.2", "us-east-1b")).await;
     aws.fail("SetInstanceProtection", Fault::Deny);
     aws.fail("DescribeNodegroup", Fault::Deny);
-    let command = doctor("--mode standalone --nodes 0:1:typo -o json");
+    let command = doctor("--mode standalone --nodes 0:1:typo --interruption-queue none -o json");
     let output = command.env("KUBECONFIG", kube.kubeconfig_as("alongside")).output().await;
-    output.assert_failure(1, "4 checks failed");
+    output.assert_failure(1, "5 checks failed");
     let findings: Vec<Value> = serde_json::from_str(&output.stdout).unwrap();
     for (status, check, words) in [
         ("fail", "aws", "no group named typo"),
         ("fail", "iam", "autoscaling:SetInstanceProtection is denied"),
         ("warn", "iam", "eks:DescribeNodegroup is denied"),
+        ("fail", "queue", "make none with deploy/interruption-queue.yaml"),
         ("fail", "group risky", "z9.huge"),
         ("warn", "group risky", "AZRebalance"),
         ("warn", "group risky", "no tag kubernetes.io/cluster/NAME"),

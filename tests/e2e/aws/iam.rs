@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::create_rarer_groups;
-use crate::rig::aws::{DISCOVER, GroupSpec};
+use super::{create_patched_group, create_rarer_groups};
+use crate::rig::aws::{DISCOVER, GroupSpec, IMAGE};
 use crate::rig::objects::fleet;
 use crate::rig::{Aws, Crds, Kube, eventually, eventually_eq, fleetnode};
 
@@ -31,7 +31,7 @@ pub(super) fn called(aws: &Aws) -> BTreeSet<String> {
 
 #[test]
 fn writes_are_limited_to_the_clusters_groups_and_doctor_may_try_each() {
-    for mode in ["plugin", "alongside", "standalone", "retire"] {
+    for mode in ["plugin", "alongside", "standalone", "retire", "outdated", "interrupted"] {
         let (mut limited, mut tried) = (BTreeSet::new(), BTreeSet::new());
         for statement in statements(mode) {
             let actions = texts(&statement["Action"]);
@@ -48,12 +48,21 @@ fn writes_are_limited_to_the_clusters_groups_and_doctor_may_try_each() {
     }
 }
 
+#[test]
+fn the_queues_stack_grants_what_the_queues_policy_does() {
+    let stack: Value =
+        serde_saphyr::from_str(include_str!("../../../deploy/interruption-queue.yaml")).unwrap();
+    let policy = &stack["Resources"]["ReadPolicy"]["Properties"]["PolicyDocument"];
+    assert_eq!(texts(&policy["Statement"][0]["Action"]), actions("queue"));
+}
+
 #[tokio::test]
 async fn each_policy_is_exactly_what_its_mode_calls() {
     let kube = Kube::start(&[Crds::Agones]).await;
     for mode in ["plugin", "alongside", "standalone"] {
         let aws = Aws::start().await;
         create_rarer_groups(&aws).await;
+        create_patched_group(&aws, IMAGE).await;
         live_through_everything(&aws, &kube, mode).await;
         fleetnode("release").arg(DISCOVER).envs(aws.env()).kube(&kube).output().await.success();
         assert_eq!(called(&aws), actions(mode), "{mode}");

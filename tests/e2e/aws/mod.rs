@@ -6,6 +6,8 @@ mod conformance;
 mod credentials;
 mod doctor;
 mod iam;
+mod notices;
+mod retiring;
 mod templates;
 
 use std::sync::LazyLock;
@@ -42,6 +44,22 @@ fn mixed(name: &str, base: &str, overrides: &[(&str, &str)]) -> GroupSpec {
         .with(&format!("{template}.Version"), "1");
     let field = |name| format!("{POLICY}.Overrides.member.{name}");
     overrides.iter().fold(spec, |spec, (name, value)| spec.with(&field(name), value))
+}
+
+/// The group `patched`, of one Spot instance whose image comes from a parameter that now holds
+/// `image`. moto knows no parameters, so its replies are changed.
+async fn create_patched_group(aws: &Aws, image: &'static str) {
+    let data = [("InstanceType", "m5.xlarge"), ("InstanceMarketOptions.MarketType", "spot")];
+    aws.create_template("patched", &data).await;
+    let spec = GroupSpec::new("patched").with("LaunchTemplate.LaunchTemplateName", "patched");
+    aws.create_group(spec.with("LaunchTemplate.Version", "1").desired(1)).await;
+    aws.rewrite(move |call, reply| {
+        if call.action == "DescribeLaunchTemplateVersions" && reply.body.contains(">patched<") {
+            let resolved = call.get("ResolveAlias") == "true";
+            reply.body =
+                reply.body.replace(IMAGE, if resolved { image } else { "resolve:ssm:/ami" });
+        }
+    });
 }
 
 /// The groups `configured`, `required` and `managed`, which between them need every reading call.

@@ -41,7 +41,7 @@ fn node(provider_id: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn every_call_has_the_field_numbers_of_both_generations() {
-    let games = GroupSpec::new("games").bounds(1, 5).desired(1);
+    let games = GroupSpec::new("games").bounds(1, 5).desired(1).tag("fleetnode.dev/price", "0.25");
     let games = games.node_tag("autoscaling-options/scaledownunneededtime", "1m30s");
     let world = World::start(&[], [games, GroupSpec::new("plain")]).await;
     let service = world.run("").serve().await;
@@ -71,7 +71,9 @@ async fn reads(service: &Service, instance: &str) {
     let plain = [text(1, "plain"), int(3, 50), text(4, "plain (floor 0, max 50)")];
     let running = nested(1, &[text(1, instance), nested(2, &[int(1, 1)])]);
     let (seconds, pod) = ([int(1, 1_700_000_000)], [nested(1, &[text(1, "pod")])]);
-    let times = [2, 3, 4, 5].map(|field| nested(field, &seconds)).concat();
+    let later = [int(1, 1_700_007_200)];
+    let times =
+        [nested(2, &seconds), nested(3, &later), nested(4, &seconds), nested(5, &later)].concat();
     for (method, request, reply) in [
         ("Refresh", vec![], Ok(vec![])),
         ("Cleanup", vec![], Ok(vec![])),
@@ -82,8 +84,8 @@ async fn reads(service: &Service, instance: &str) {
         ("NodeGroupTargetSize", vec![text(1, "games")], Ok(int(1, 1))),
         ("NodeGroupNodes", vec![text(1, "games")], Ok(running)),
         ("GPULabel", vec![], Ok(text(1, "k8s.amazonaws.com/accelerator"))),
-        ("PricingNodePrice", vec![node(instance), times], Err(Code::Unimplemented)),
-        ("PricingPodPrice", vec![nested(1, &pod), nested(4, &pod)], Err(Code::Unimplemented)),
+        ("PricingNodePrice", vec![node(instance), times], Ok(double(1, 0.5))),
+        ("PricingPodPrice", vec![nested(1, &pod), nested(4, &pod)], Ok(double(1, 0.001))),
     ] {
         assert_eq!(call(service, method, &request).await, reply, "{method}");
     }

@@ -46,7 +46,7 @@ groups:
           description: Check the region, and the tags or names that choose groups.
       - alert: FleetnodeAwsCallsFailing
         expr: |
-          sum by (namespace, operation) (rate(fleetnode_aws_calls_total{job="fleetnode", outcome!="ok"}[10m]))
+          sum by (namespace, operation) (rate(fleetnode_aws_calls_total{job="fleetnode", outcome!~"ok|unavailable"}[10m]))
             / sum by (namespace, operation) (rate(fleetnode_aws_calls_total{job="fleetnode"}[10m])) > 0.5
         for: 15m
         labels: {severity: warning}

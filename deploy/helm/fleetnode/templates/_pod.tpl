@@ -78,6 +78,9 @@ resources:
 {{- with .Values.retire -}}
   {{- $_ := set $env "FLEETNODE_RETIRE" (join "," .) -}}
 {{- end -}}
+{{- with .Values.interruptionQueue -}}
+  {{- $_ := set $env "FLEETNODE_INTERRUPTION_QUEUE" . -}}
+{{- end -}}
 {{- if not .Values.fleetScalers.enabled -}}
   {{- $_ := set $env "FLEETNODE_FLEET_SCALERS" "false" -}}
 {{- end -}}

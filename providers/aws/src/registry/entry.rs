@@ -8,8 +8,11 @@ use tokio::time::Instant;
 use super::confirm::Losses;
 use super::launches::Launches;
 use super::recent_writes::{Change, RecentWrites};
+use super::rollout::Rollout;
 use super::state::{Moment, Tick};
 use crate::api::{Asg, Write};
+use crate::notice::Notices;
+use crate::price::{self, PriceList};
 use crate::template::{Hardware, Template};
 
 pub(super) struct Entry {
@@ -26,6 +29,7 @@ pub(super) struct Entry {
     /// `None` once what it follows from has changed. Requirements can match hundreds of types.
     pub(super) template: Option<Template>,
     pub(super) launches: Launches,
+    pub(super) rollout: Rollout,
     pub(super) view: Arc<Group>,
 }
 
@@ -42,6 +46,7 @@ impl Entry {
             hardware,
             template: None,
             launches,
+            rollout: Rollout::default(),
             view,
         };
         entry.note_if_full(read.at);
@@ -110,6 +115,8 @@ impl Entry {
         chosen_by: ChosenBy,
         given: Option<Bounds>,
         region: &str,
+        notices: &Notices,
+        prices: &PriceList,
     ) -> Option<Arc<Group>> {
         let listed = &self.asg.group;
         self.template.take_if(|_| listed.tags != self.view.tags || listed.zones != self.view.zones);
@@ -122,6 +129,15 @@ impl Entry {
         }
         group.warnings.extend(self.launches.unreadable.clone());
         group.warnings.extend(loose_bounds(&group));
+        self.rollout.complete(&mut group);
+        for instance in &mut group.instances {
+            instance.notice = notices.most_pressing(&instance.id).or(instance.notice);
+        }
+        let tagged = price::tagged(&group).unwrap_or_else(|fault| {
+            group.warnings.push(fault);
+            None
+        });
+        group.price = tagged.or_else(|| prices.of(&self.asg, &self.hardware)).or(group.price);
         if group.template == self.view.template {
             group.template.clone_from(&self.view.template);
         }

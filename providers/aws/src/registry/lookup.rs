@@ -144,7 +144,7 @@ fn known(state: &State, id: &str, node: Option<&str>) -> Option<Option<GroupName
     Some(node.is_none_or(|node| node == &*owner.provider_id).then(|| owner.group.clone()))
 }
 
-fn is_instance_id(text: &str) -> bool {
+pub(super) fn is_instance_id(text: &str) -> bool {
     let digits = text.strip_prefix("i-").unwrap_or("");
     (1..=64).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_alphanumeric())
 }

@@ -4,10 +4,14 @@ mod confirm;
 mod entry;
 mod launches;
 mod lookup;
+mod notices;
 mod owners;
+mod prices;
 mod provider;
+mod queue;
 mod recent_writes;
 mod refresh;
+mod rollout;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -15,6 +19,7 @@ mod tests;
 use std::sync::Arc;
 
 use fleetnode_core::cloud::{CloudError, GroupName, NamedGroup, TagFilter};
+use fleetnode_core::retiring::Causes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -79,6 +84,12 @@ impl Registry {
     /// A group whose tags match is discovered again by the next refresh.
     pub fn unregister(&self, name: &GroupName) -> bool {
         self.update(|state| state.unregister(name))
+    }
+
+    /// Says why nodes are retired in groups that do not say so in a tag. Only where a cause is on
+    /// are the further calls made that it needs.
+    pub fn retire_for(&self, causes: Causes) {
+        self.0.state.lock().retire = causes;
     }
 
     /// What is amiss with the choice of groups, each with its remedy.

@@ -24,12 +24,16 @@ const BOOT_INTERVAL: Duration = Duration::from_secs(10);
 /// Each wait is up to twice as long with its jitter.
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 const LAST_BACKOFF: Duration = Duration::from_secs(60);
+/// After this many intervals, `$Latest`, `$Default` and images' parameters are read again.
+const ALIAS_INTERVALS: u32 = 3;
 /// Keeps sums of times from overflowing.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What decides when the next refresh is due.
 #[derive(Default)]
 pub(super) struct Pace {
+    /// The usual time between refreshes, once they run in the background.
+    pub(super) interval: Option<Duration>,
     last: Option<Instant>,
     hurry_until: Option<Instant>,
     failures: usize,
@@ -98,6 +102,7 @@ impl Registry {
     /// AWS fails. Failures, and each new warning, are logged.
     pub async fn run(&self, refresh: Duration, regenerate: Duration, shutdown: CancellationToken) {
         let [refresh, regenerate] = [refresh, regenerate].map(|it| it.min(LONGEST_INTERVAL));
+        self.0.state.lock().pace.interval = Some(refresh);
         shutdown.run_until_cancelled(self.keep_fresh(refresh, regenerate)).await;
     }
 
@@ -168,6 +173,7 @@ impl Registry {
     pub(super) async fn refresh_all(&self) -> Result<Option<CloudError>, CloudError> {
         self.refresh_listing().await?;
         let (activities, templates) = tokio::join!(self.read_activities(), self.read_templates());
+        self.read_rollouts().await;
         Ok(activities.and(templates).err())
     }
 
@@ -182,6 +188,7 @@ impl Registry {
             state.take_hardware(&catalog);
         });
         drop(catalog);
+        self.read_rollouts().await;
         Ok(self.read_activities().await.and(templates).err())
     }
 
@@ -223,6 +230,9 @@ impl Registry {
     async fn read_templates(&self) -> Result<(), CloudError> {
         let mut catalog = self.0.catalog.lock().await;
         let groups: Vec<_> = self.0.state.lock().groups.values().map(|it| it.asg.clone()).collect();
+        if let Some(interval) = self.0.state.lock().pace.interval {
+            catalog.expire_aliases(interval * ALIAS_INTERVALS, |_| true);
+        }
         let filled = catalog.fill(&*self.0.api, &groups).await;
         self.update(|state| {
             state.take_hardware(&catalog);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetnode_core::cloud::{Bounds, ChosenBy, Group, GroupName, NamedGroup, TagFilter};
+use fleetnode_core::retiring::Causes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
@@ -11,6 +12,8 @@ use super::lookup::Misses;
 use super::owners::Owners;
 use super::refresh::Pace;
 use crate::api::Asg;
+use crate::notice::Notices;
+use crate::price::PriceList;
 use crate::template::Catalog;
 
 /// Orders reads, writes and registrations.
@@ -35,12 +38,16 @@ pub(super) struct State {
     chosen: Tick,
     /// When the newest full listing that has landed began.
     listed: Tick,
+    pub(super) listed_at: Option<Instant>,
     pub(super) groups: BTreeMap<GroupName, Entry>,
     /// When each group went, so that an older listing does not bring it back.
     dropped: FxHashMap<GroupName, Tick>,
     pub(super) owners: Owners,
     pub(super) misses: Misses,
     pub(super) pace: Pace,
+    pub(super) retire: Causes,
+    pub(super) notices: Notices,
+    pub(super) prices: PriceList,
 }
 
 impl State {
@@ -99,7 +106,7 @@ impl State {
         if began.tick < self.listed {
             return;
         }
-        self.listed = began.tick;
+        (self.listed, self.listed_at) = (began.tick, Some(began.at));
         let names: FxHashSet<_> = listing.iter().map(|asg| &asg.group.name).collect();
         let absent = self.groups.keys().filter(|name| !names.contains(name));
         for name in absent.cloned().collect::<Vec<_>>() {
@@ -171,7 +178,9 @@ impl State {
         change(entry);
         let named = self.named.get(name);
         let chosen_by = named.map_or_else(|| self.filter.chooses_by(), |_| ChosenBy::Name);
-        let Some(old) = entry.render(chosen_by, named.copied().flatten(), &self.region) else {
+        let given = named.copied().flatten();
+        let Some(old) = entry.render(chosen_by, given, &self.region, &self.notices, &self.prices)
+        else {
             return;
         };
         self.version += 1;

@@ -12,8 +12,13 @@ const REACH: &str = "check the network, AWS_REGION and AWS_ENDPOINT_URL";
 const GIVE_CREDENTIALS: &str = "give the pod a role (IRSA or Pod Identity), or set AWS_PROFILE, \
                                 or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 
-const THROTTLED: [&str; 4] =
-    ["Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequestsException"];
+const THROTTLED: [&str; 5] = [
+    "RequestThrottled",
+    "Throttling",
+    "ThrottlingException",
+    "RequestLimitExceeded",
+    "TooManyRequestsException",
+];
 const NOT_PERMITTED: [&str; 3] = ["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
 const NOT_AUTHENTICATED: [&str; 7] = [
     "AuthFailure",
@@ -24,6 +29,7 @@ const NOT_AUTHENTICATED: [&str; 7] = [
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 ];
+const NO_QUEUE: [&str; 2] = ["AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist"];
 const PASSING: [&str; 3] = ["ScalingActivityInProgress", "ResourceContention", "InvalidNextToken"];
 
 pub(super) fn classify<E>(action: &str, error: &SdkError<E>) -> CloudError
@@ -90,7 +96,11 @@ fn answered(action: &str, status: u16, code: &str, message: &str) -> CloudError 
         CloudError::Unavailable(format!("AWS failed {action} ({words}); try again shortly"))
     } else if code.is_empty() {
         CloudError::Unavailable(format!("the answer to {action} is not AWS's ({words}); {REACH}"))
-    } else if code.contains("NotFound") || says("not found") || says("no managed instance") {
+    } else if code.contains("NotFound")
+        || NO_QUEUE.contains(&code)
+        || says("not found")
+        || says("no managed instance")
+    {
         CloudError::NotFound(format!("{action} failed ({words})"))
     } else {
         CloudError::Refused(format!("AWS refused {action} ({words})"))

@@ -75,6 +75,16 @@ async fn activities(sdk: &Sdk, group: &GroupName) -> Result<Vec<Activity>, Cloud
     }
 }
 
+/// A group has one refresh at a time, and the latest is listed first.
+pub(super) async fn is_refreshing(sdk: &Sdk, group: &GroupName) -> Result<bool, CloudError> {
+    const UNDER_WAY: [&str; 5] =
+        ["Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress"];
+    let call = sdk.scaling.describe_instance_refreshes().auto_scaling_group_name(group.as_str());
+    let found = sdk.done("autoscaling:DescribeInstanceRefreshes", call.send().await)?;
+    let mut statuses = found.instance_refreshes().iter().filter_map(|it| it.status());
+    Ok(statuses.any(|status| UNDER_WAY.contains(&status.as_str())))
+}
+
 pub(super) async fn write(sdk: &Sdk, group: &str, write: &Write) -> Result<(), CloudError> {
     // A second try would come without a fresh read, and could undo what someone has written since.
     // The SDK's operations share no trait, so this is a macro.

@@ -1,11 +1,11 @@
-//! The calls that read images and zones.
+//! The calls that read images, the images that instances run, and zones.
 
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{self, ArchitectureValues, Filter};
-use fleetnode_core::cloud::CloudError;
+use fleetnode_core::cloud::{CloudError, InstanceId};
 
-use super::Sdk;
+use super::{Pages, Sdk};
 use crate::api::Image;
 
 /// The most values of a filter.
@@ -32,6 +32,31 @@ fn image(listed: &types::Image) -> Option<Image> {
         // The API answers in lower case, and its model says `Windows`.
         windows: listed.platform().is_some_and(|it| it.as_str().eq_ignore_ascii_case("windows")),
     })
+}
+
+pub(super) async fn of_instances(
+    sdk: &Sdk,
+    ids: &[InstanceId],
+) -> Result<Vec<(InstanceId, String)>, CloudError> {
+    let mut found = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        let values = batch.iter().map(ToString::to_string).collect();
+        let filter = Filter::builder().name("instance-id").set_values(Some(values));
+        let call = sdk.ec2.describe_instances().filters(filter.build());
+        let mut pages = Pages::default();
+        loop {
+            let page = call.clone().set_next_token(pages.token.take()).send().await;
+            let page = sdk.done_if_allowed("ec2:DescribeInstances", page)?;
+            let instances = page.reservations().iter().flat_map(|it| it.instances());
+            found.extend(
+                instances.filter_map(|it| Some((it.instance_id()?.into(), it.image_id.clone()?))),
+            );
+            if !pages.more(page.next_token)? {
+                break;
+            }
+        }
+    }
+    Ok(found)
 }
 
 pub(super) async fn zone_ids(sdk: &Sdk) -> Result<BTreeMap<String, String>, CloudError> {

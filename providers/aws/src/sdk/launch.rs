@@ -1,7 +1,7 @@
 //! The calls that read launch templates, launch configurations and EKS managed node groups.
 
-use aws_sdk_ec2::types::LaunchTemplateVersion;
-use aws_sdk_eks::types::Nodegroup;
+use aws_sdk_ec2::types::{LaunchTemplateVersion, MarketType};
+use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 use fleetnode_core::cloud::CloudError;
 use fleetnode_core::pod::{Labels, Taint};
 
@@ -18,20 +18,19 @@ pub(super) async fn settings(sdk: &Sdk, source: &Source) -> Result<Settings, Clo
         Source::TemplateId { id, version } => call.launch_template_id(id).versions(version),
         Source::TemplateName { name, version } => call.launch_template_name(name).versions(version),
     };
-    let call = &call;
-    let read = |resolve| async move {
-        let found = call.clone().set_resolve_alias(resolve).send().await;
-        let found = sdk.done(DESCRIBE_VERSIONS, found)?;
-        found.launch_template_versions().first().and_then(of_version).ok_or_else(gone)
-    };
-    let settings = read(None).await?;
+    let first =
+        |found: &[LaunchTemplateVersion]| found.first().and_then(of_version).ok_or_else(gone);
+    let found = sdk.done(DESCRIBE_VERSIONS, call.clone().send().await)?;
+    let settings = first(found.launch_template_versions())?;
     if !names_a_parameter(&settings) {
         return Ok(settings);
     }
     // The role may not be allowed to read the parameter, and the rest is still of use.
-    match read(Some(true)).await {
-        Err(error) if !error.is_transient() => Ok(settings),
-        resolved => resolved,
+    let found = sdk.done_if_allowed(DESCRIBE_VERSIONS, call.resolve_alias(true).send().await);
+    match found.and_then(|found| first(found.launch_template_versions())) {
+        Ok(found) => Ok(Settings { image_resolved: !names_a_parameter(&found), ..found }),
+        Err(error) if error.is_transient() => Err(error),
+        Err(_) => Ok(settings),
     }
 }
 
@@ -85,6 +84,10 @@ fn of_version(version: &LaunchTemplateVersion) -> Option<Settings> {
         volumes: volumes.filter_map(|it| volume(it.device_name(), it.ebs()?.volume_size)).collect(),
         efas: efas.map(|_| 1).sum(),
         vcpus: data.cpu_options().and_then(vcpus),
+        version: version.version_number,
+        image_resolved: false,
+        spot: data.instance_market_options().and_then(|it| it.market_type())
+            == Some(&MarketType::Spot),
     })
 }
 
@@ -97,8 +100,8 @@ async fn configuration(sdk: &Sdk, name: &str) -> Result<Settings, CloudError> {
         kind: found.instance_type.clone().map(Kind::Type),
         image: found.image_id.clone(),
         volumes: volumes.filter_map(|it| volume(it.device_name(), it.ebs()?.volume_size)).collect(),
-        efas: 0,
-        vcpus: None,
+        spot: found.spot_price().is_some_and(|most| !most.is_empty()),
+        ..Settings::default()
     })
 }
 
@@ -122,6 +125,7 @@ pub(super) async fn node_group(sdk: &Sdk, id: &NodeGroupId) -> Result<NodeGroup,
     };
     Ok(NodeGroup {
         labels: labels(&found),
+        updating: found.status() == Some(&NodegroupStatus::Updating),
         taints: found.taints().iter().filter_map(taint).collect(),
         tags: found.tags.into_iter().flatten().collect(),
         ami_type: found.ami_type.map(|name| name.as_str().to_owned()),

@@ -1,12 +1,14 @@
 //! Reads Auto Scaling's description of a group and of its activities.
 
+use std::sync::Arc;
+
 use aws_sdk_autoscaling::types::{self, Activity, AutoScalingGroup, LaunchTemplateSpecification};
 use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceId, InstanceState};
 use jiff::Timestamp;
 
 use super::error::one_line;
 use super::requirements;
-use crate::api::{Asg, Attempt, Choice, Kind, Source};
+use crate::api::{Asg, Attempt, Choice, Distribution, Kind, Launched, Origin, Source};
 use crate::template::node_group_id;
 
 pub(super) fn asg(listed: &AutoScalingGroup) -> Option<Asg> {
@@ -30,7 +32,31 @@ pub(super) fn asg(listed: &AutoScalingGroup) -> Option<Asg> {
     group.refused = refusal(listed);
     let managed = node_group_id(&group.tags).is_some();
     group.warnings = risks(listed, group.name.as_str(), managed);
-    Some(Asg { group, choices: choices(listed) })
+    let launched = Arc::new(listed.instances().iter().filter_map(launched).collect());
+    Some(Asg { group, choices: choices(listed), launched, distribution: distribution(listed) })
+}
+
+fn launched(listed: &types::Instance) -> Option<(InstanceId, Launched)> {
+    let template = listed.launch_template().map(|template| Origin::Template {
+        id: template.launch_template_id.clone().unwrap_or_default(),
+        name: template.launch_template_name.clone().unwrap_or_default(),
+        version: template.version().and_then(|version| version.parse().ok()),
+    });
+    let configuration = listed.launch_configuration_name.clone().filter(|name| !name.is_empty());
+    let launched = Launched {
+        instance_type: listed.instance_type.clone().unwrap_or_default(),
+        origin: template.or(configuration.map(Origin::Configuration)),
+        image: listed.image_id.clone(),
+    };
+    Some((listed.instance_id()?.into(), launched))
+}
+
+fn distribution(listed: &AutoScalingGroup) -> Option<Distribution> {
+    let split = listed.mixed_instances_policy()?.instances_distribution()?;
+    Some(Distribution {
+        base: split.on_demand_base_capacity.map_or(0, i32::unsigned_abs),
+        percent: split.on_demand_percentage_above_base_capacity.map_or(100, i32::unsigned_abs),
+    })
 }
 
 fn instance(listed: &types::Instance) -> Option<Instance> {

@@ -7,7 +7,10 @@ mod images;
 mod launch;
 mod listing;
 mod machines;
+mod notices;
+mod prices;
 mod probe;
+mod queue;
 mod requirements;
 #[cfg(test)]
 mod tests;
@@ -28,8 +31,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{
-    Api, Asg, Attempt, Calls, Image, Machine, NodeGroup, NodeGroupId, Settings, Source, TypeQuery,
-    Write,
+    Api, Asg, Attempt, Calls, Image, Machine, Message, NodeGroup, NodeGroupId, Offer, Rate, Report,
+    Settings, Source, TypeQuery, Write,
 };
 use hooks::{AwsClock, FreshCredentials};
 
@@ -53,6 +56,9 @@ pub(crate) struct Sdk {
     scaling: aws_sdk_autoscaling::Client,
     ec2: aws_sdk_ec2::Client,
     eks: aws_sdk_eks::Client,
+    /// `None` where AWS serves no price list.
+    pricing: Option<aws_sdk_pricing::Client>,
+    sqs: aws_sdk_sqs::Client,
     region: String,
     clock: AwsClock,
     calls: Mutex<Calls>,
@@ -102,11 +108,23 @@ impl Sdk {
         let clock = AwsClock::default();
         let scaling =
             aws_sdk_autoscaling::config::Builder::from(&config).interceptor(clock.clone());
+        let region = config.region().map(ToString::to_string).unwrap_or_default();
+        let pricing = prices::served_from(&region).map(|served_from| {
+            let pricing = aws_sdk_pricing::config::Builder::from(&config);
+            aws_sdk_pricing::Client::from_conf(pricing.region(Region::new(served_from)).build())
+        });
+        let long_poll = TimeoutConfig::builder()
+            .connect_timeout(CONNECT_LIMIT)
+            .operation_attempt_timeout(queue::LONG_POLL + ATTEMPT_LIMIT)
+            .operation_timeout(queue::LONG_POLL + CALL_LIMIT);
+        let sqs = aws_sdk_sqs::config::Builder::from(&config).timeout_config(long_poll.build());
         Self {
             scaling: aws_sdk_autoscaling::Client::from_conf(scaling.build()),
             ec2: aws_sdk_ec2::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),
-            region: config.region().map(ToString::to_string).unwrap_or_default(),
+            pricing,
+            sqs: aws_sdk_sqs::Client::from_conf(sqs.build()),
+            region,
             clock,
             calls: Mutex::default(),
         }
@@ -127,10 +145,27 @@ impl Sdk {
             Err(CloudError::Throttled(_)) => "throttled",
             Err(_) => "error",
         };
+        self.count(action, outcome);
+        result
+    }
+
+    /// The same for a call that fleetnode can do without, whose failure must set off no alert.
+    fn done_if_allowed<T, E>(
+        &self,
+        action: &'static str,
+        result: Result<T, SdkError<E>>,
+    ) -> Result<T, CloudError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        self.count(action, if result.is_ok() { "ok" } else { "unavailable" });
+        result.map_err(|error| error::classify(action, &error))
+    }
+
+    fn count(&self, action: &'static str, outcome: &'static str) {
         let operation = action.split_once(':').map_or(action, |(_, operation)| operation);
         *self.calls.lock().entry((operation, outcome)).or_default() += 1;
         tracing::debug!(operation, outcome, "AWS call");
-        result
     }
 }
 
@@ -217,6 +252,45 @@ impl Api for Sdk {
 
     async fn node_group(&self, id: &NodeGroupId) -> Result<NodeGroup, CloudError> {
         launch::node_group(self, id).await
+    }
+
+    async fn instance_images(
+        &self,
+        ids: &[InstanceId],
+    ) -> Result<Vec<(InstanceId, String)>, CloudError> {
+        images::of_instances(self, ids).await
+    }
+
+    async fn is_refreshing(&self, group: &GroupName) -> Result<bool, CloudError> {
+        groups::is_refreshing(self, group).await
+    }
+
+    async fn rates(&self, offer: &Offer) -> Result<Vec<Rate>, CloudError> {
+        prices::rates(self, offer).await
+    }
+
+    async fn spot_warnings(&self) -> Result<Vec<Report>, CloudError> {
+        notices::spot_warnings(self).await
+    }
+
+    async fn scheduled_events(&self) -> Result<Vec<Report>, CloudError> {
+        notices::scheduled_events(self).await
+    }
+
+    async fn queue_url(&self, queue: &str) -> Result<String, CloudError> {
+        queue::url(self, queue).await
+    }
+
+    async fn receive(&self, url: &str, hidden: Duration) -> Result<Vec<Message>, CloudError> {
+        queue::receive(self, url, hidden).await
+    }
+
+    async fn delete(&self, url: &str, receipts: &[String]) -> Result<(), CloudError> {
+        queue::delete(self, url, receipts).await
+    }
+
+    async fn permits_queue(&self, url: &str) -> Result<(), CloudError> {
+        queue::permits(self, url).await
     }
 
     async fn permits(&self, action: &str) -> Result<(), CloudError> {

@@ -11,13 +11,22 @@ use fleetnode_core::min_size::FLOOR_TAG;
 use jiff::Timestamp;
 
 use super::Sdk;
-use crate::api::{Api, NodeGroupId, Source, TypeQuery, Write};
+use crate::api::{Api, NodeGroupId, Offer, Source, TypeQuery, Write};
+
+const NO_INSTANCE: &str = "i-00000000000000000";
 
 pub(super) async fn permits(sdk: &Sdk, action: &str) -> Result<(), CloudError> {
     // The time in the name keeps it from being that of a real group.
     let name = format!("fleetnode-doctor-{}", Timestamp::now().as_nanosecond());
     let group = GroupName::from(name.as_str());
+    let offer = |spot| Offer { spot, instance_type: "m5.large".to_owned(), windows: false };
     let result = match action {
+        "autoscaling:DescribeInstanceRefreshes" => sdk.is_refreshing(&group).await.map(drop),
+        "ec2:DescribeInstances" => sdk.instance_images(&[NO_INSTANCE.into()]).await.map(drop),
+        "ec2:DescribeInstanceStatus" => sdk.scheduled_events().await.map(drop),
+        "ec2:DescribeSpotInstanceRequests" => sdk.spot_warnings().await.map(drop),
+        "ec2:DescribeSpotPriceHistory" => sdk.rates(&offer(true)).await.map(drop),
+        "pricing:GetProducts" => sdk.rates(&offer(false)).await.map(drop),
         "autoscaling:DescribeAutoScalingGroups" => sdk.groups_named(&[group]).await.map(drop),
         "autoscaling:DescribeScalingActivities" => sdk.launches(&group).await.map(drop),
         "autoscaling:DescribeLaunchConfigurations" => {
@@ -42,7 +51,7 @@ pub(super) async fn permits(sdk: &Sdk, action: &str) -> Result<(), CloudError> {
 }
 
 fn write(action: &str) -> Result<Write, CloudError> {
-    let instance = InstanceId::from("i-00000000000000000");
+    let instance = InstanceId::from(NO_INSTANCE);
     Ok(match action {
         "autoscaling:SetDesiredCapacity" => Write::Desired(0),
         "autoscaling:UpdateAutoScalingGroup" => Write::MinSize(0),

@@ -18,6 +18,8 @@ struct Answer<V> {
     /// When to ask again; a good answer lasts until it is expired.
     due: Option<Instant>,
     used: bool,
+    /// When `value` came.
+    read: Instant,
 }
 
 impl<K, V> Default for Cache<K, V> {
@@ -37,6 +39,21 @@ impl<K: Clone + Eq + std::hash::Hash, V> Cache<K, V> {
             answer.due = Some(Instant::now());
             std::mem::take(&mut answer.used)
         });
+    }
+
+    /// Makes the good answers that `may_change` and are older than `age` due.
+    pub(super) fn expire_where(&mut self, age: Duration, may_change: impl Fn(&K, &V) -> bool) {
+        for (key, answer) in &mut self.0 {
+            if answer.read.elapsed() >= age
+                && answer.value.as_ref().is_ok_and(|it| may_change(key, it))
+            {
+                answer.due.get_or_insert_with(Instant::now);
+            }
+        }
+    }
+
+    pub(super) fn was_read_since(&self, key: &K, since: Instant) -> bool {
+        self.0.get(key).is_some_and(|answer| answer.read >= since)
     }
 
     /// Those of the keys that must be asked for, each once.
@@ -62,7 +79,7 @@ impl<K: Clone + Eq + std::hash::Hash, V> Cache<K, V> {
         let gone = matches!(value, Err(CloudError::NotFound(_) | CloudError::Refused(_)));
         match self.0.get_mut(&key) {
             Some(old) if old.value.is_ok() && value.is_err() && !gone => old.due = due,
-            _ => drop(self.0.insert(key, Answer { value, due, used: true })),
+            _ => drop(self.0.insert(key, Answer { value, due, used: true, read: Instant::now() })),
         }
     }
 

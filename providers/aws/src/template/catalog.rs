@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use fleetnode_core::cloud::CloudError;
+use fleetnode_core::cloud::{CloudError, InstanceId};
 use tokio::time::Instant;
 
 use super::cache::{Cache, RETRY};
@@ -28,6 +29,7 @@ pub(crate) struct Catalog {
     node_groups: Cache<NodeGroupId, NodeGroup>,
     /// The region's, so there is one key.
     zone_ids: Cache<(), BTreeMap<String, String>>,
+    instance_images: Cache<InstanceId, (InstanceId, String)>,
     eks_silent_since: Option<Instant>,
 }
 
@@ -41,6 +43,34 @@ impl Catalog {
         self.matches.expire();
         self.machines.expire();
         self.node_groups.expire();
+        self.instance_images.expire();
+    }
+
+    /// Makes the next `fill` read again what these sources stand for now, if that can change and
+    /// was read longer ago than `age`.
+    pub(crate) fn expire_aliases(&mut self, age: Duration, chosen: impl Fn(&Source) -> bool) {
+        self.settings.expire_where(age, |source, it| chosen(source) && is_alias(source, it));
+    }
+
+    /// Whether what a source stands for cannot change, or was read since this time.
+    pub(crate) fn is_settled(&self, source: &Source, since: Instant) -> bool {
+        self.settings(source).is_none_or(|settings| !is_alias(source, settings))
+            || self.settings.was_read_since(source, since)
+    }
+
+    pub(crate) fn settings(&self, source: &Source) -> Option<&Settings> {
+        self.settings.get(source).ok()
+    }
+
+    pub(crate) fn instance_image(&self, id: &InstanceId) -> Option<&str> {
+        self.instance_images.get(id).ok().map(|(_, image)| image.as_str())
+    }
+
+    /// An instance whose image cannot be read passes for current, so a failure is no error.
+    pub(crate) async fn fill_instance_images(&mut self, api: &dyn Api, ids: Vec<InstanceId>) {
+        let read = |ids: Vec<InstanceId>| async move { api.instance_images(&ids).await };
+        let _ =
+            self.instance_images.load_together(ids.into_iter(), read, |id, it| it.0 == *id).await;
     }
 
     /// Reads what these groups need and it lacks. The error is a passing one that left gaps.
@@ -122,13 +152,8 @@ impl Catalog {
     }
 
     fn kind<'a>(&'a self, choice: &'a Choice) -> Result<(&'a Kind, &'a Settings), String> {
-        let source = match &choice.source {
-            Source::Configuration(name) => format!("launch configuration {name}"),
-            Source::TemplateId { id: name, version } | Source::TemplateName { name, version } => {
-                format!("version {version} of launch template {name}")
-            }
-        };
-        let settings = self.settings.get(&choice.source);
+        let source = &choice.source;
+        let settings = self.settings.get(source);
         let settings = settings.map_err(|cause| format!("cannot read {source}: {cause}"))?;
         let kind = choice.kind.as_ref().or(settings.kind.as_ref());
         Ok((kind.ok_or_else(|| format!("{source} names no instance type; give it one"))?, settings))
@@ -232,5 +257,15 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether it names `$Latest`, `$Default` or an image by its parameter.
+fn is_alias(source: &Source, settings: &Settings) -> bool {
+    match source {
+        Source::Configuration(_) => false,
+        Source::TemplateId { version, .. } | Source::TemplateName { version, .. } => {
+            version.starts_with('$') || settings.image_resolved
+        }
     }
 }

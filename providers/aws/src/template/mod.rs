@@ -48,6 +48,13 @@ pub(crate) struct Launch {
     pub(crate) image: Option<Image>,
 }
 
+impl Launch {
+    /// Whether its image is one that AWS charges for Windows on.
+    pub(crate) fn is_windows(&self) -> bool {
+        Os::of(self.image.as_ref(), None, None).is_windows()
+    }
+}
+
 /// The parts of a [`Group`] that follow from its tags, zones and hardware.
 pub(crate) struct Template {
     node: Result<Arc<NodeShape>, String>,

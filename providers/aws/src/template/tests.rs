@@ -126,6 +126,7 @@ fn a_malformed_tag_is_reported_by_name_and_skipped() {
 fn a_managed_node_group_beats_the_tags() {
     let taint = Taint { key: "a".into(), value: "eks".into(), effect: Effect::NoSchedule };
     let managed = NodeGroup {
+        updating: false,
         labels: [("pool".into(), "eks".into())].into(),
         taints: vec![taint.clone()],
         tags: [(format!("{PREFIX}/resources/cpu"), "2".into())].into(),

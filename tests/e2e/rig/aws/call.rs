@@ -8,7 +8,7 @@ use reqwest::Url;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Call {
-    /// `autoscaling`, `ec2` or `eks`.
+    /// `autoscaling`, `ec2`, `eks`, `pricing` or `sqs`.
     pub(crate) service: String,
     /// Such as `SetDesiredCapacity`.
     pub(crate) action: String,
@@ -19,7 +19,7 @@ pub(crate) struct Call {
     pub(crate) at: Instant,
     pub(super) method: Method,
     pub(super) path: String,
-    /// The body of a call to EKS, which takes no form.
+    /// The body of a call to a service that takes JSON and no form.
     pub(super) json: String,
 }
 
@@ -51,8 +51,21 @@ impl Call {
         Self { action: parameters.remove("Action").unwrap_or_default(), parameters, ..call }
     }
 
+    /// A call to SQS or Pricing, which name the action in a header.
+    pub(super) fn with_json(service: &str, action: &str, body: &str) -> Self {
+        Self { json: body.to_owned(), ..Self::new(service, action, &[]) }
+    }
+
+    pub(super) fn takes_json(&self) -> bool {
+        matches!(self.service.as_str(), "eks" | "pricing" | "sqs")
+    }
+
+    pub(crate) fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
     pub(super) fn body(&self) -> String {
-        if self.service == "eks" {
+        if self.takes_json() {
             return self.json.clone();
         }
         let mut url = Url::parse("form:").unwrap();
@@ -79,7 +92,7 @@ impl Call {
 
     /// Its name in IAM, such as `autoscaling:SetDesiredCapacity`.
     pub(crate) fn permission(&self) -> String {
-        format!("{}:{}", self.service, self.action)
+        format!("{}:{}", self.service, self.action.trim_end_matches("Batch"))
     }
 
     pub(crate) fn is_write(&self) -> bool {
@@ -100,7 +113,9 @@ impl Call {
     pub(crate) fn refuse(&self, status: u16, code: &str, message: &str) -> Reply {
         let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
         let body = match self.service.as_str() {
-            "eks" => serde_json::json!({"__type": code, "message": message}).to_string(),
+            _ if self.takes_json() => {
+                serde_json::json!({"__type": code, "message": message}).to_string()
+            }
             "ec2" => format!("<Response><Errors>{error}</Errors></Response>"),
             _ => format!("<ErrorResponse>{error}</ErrorResponse>"),
         };

@@ -112,6 +112,20 @@ impl Aws {
         self.call("ec2", "CreateLaunchTemplate", &with).await;
     }
 
+    /// Adds a version to the launch template of a group of m5.xlarge, which has the group's name.
+    pub(crate) async fn add_template_version(&self, name: &str) {
+        // A listing settles the version of each instance so far.
+        self.group(name).await;
+        let with = [
+            ("LaunchTemplateName", name),
+            ("LaunchTemplateData.InstanceType", "m5.xlarge"),
+            ("LaunchTemplateData.ImageId", IMAGE),
+        ];
+        let mut made = self.call("ec2", "CreateLaunchTemplateVersion", &with).await;
+        let number = made.at("launchTemplateVersion").text("versionNumber").to_owned();
+        self.proxy.model.extras.lock().latest.insert(name.to_owned(), number);
+    }
+
     /// Makes the group, and a launch template of the same name unless it names its own way to launch.
     pub(crate) async fn create_group(&self, mut spec: GroupSpec) -> GroupState {
         let name = spec.name.clone();

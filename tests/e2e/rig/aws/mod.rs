@@ -2,8 +2,10 @@
 
 mod call;
 mod groups;
+mod market;
 mod model;
 mod proxy;
+mod queue;
 mod xml;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -19,6 +21,7 @@ pub(crate) use groups::{DISCOVER, GroupSpec, GroupState, IMAGE};
 use model::Model;
 pub(crate) use proxy::Fault;
 use proxy::{Proxy, Rule};
+pub(crate) use queue::spot_warning;
 pub(crate) use xml::Xml;
 
 /// An empty account in us-east-1.
@@ -146,6 +149,12 @@ impl Aws {
     /// Lists an instance in this lifecycle state, such as `Pending` or `Standby`.
     pub(crate) fn set_state(&self, instance: &str, state: &str) {
         self.proxy.model.extras.lock().states.insert(instance.to_owned(), state.to_owned());
+    }
+
+    /// Gives the group an instance refresh with this status, such as `InProgress`.
+    pub(crate) fn set_refresh(&self, group: &str, status: &str) {
+        let mut extras = self.proxy.model.extras.lock();
+        extras.groups.entry(group.to_owned()).or_default().refresh = Some(status.to_owned());
     }
 
     /// While on, terminated instances stay listed as `Terminating:Wait`.

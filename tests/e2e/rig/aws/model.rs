@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::market::Market;
 use super::{Call, Reply, Xml};
 
 /// What a group shows beyond what moto holds.
@@ -20,6 +21,8 @@ pub(super) struct Extra {
     pub(super) failures: Vec<(Timestamp, String)>,
     /// Terminated instances that are still listed.
     pub(super) lingering: Vec<Xml>,
+    /// The status of its latest instance refresh.
+    pub(super) refresh: Option<String>,
 }
 
 #[derive(Default)]
@@ -28,6 +31,11 @@ pub(super) struct Extras {
     /// Lifecycle states by instance ID.
     pub(super) states: BTreeMap<String, String>,
     pub(super) linger: bool,
+    /// The launch template version of each instance, where moto gives the present default.
+    pub(super) versions: BTreeMap<String, String>,
+    /// The number of each launch template's `$Latest`, by its name, where that is not 1.
+    pub(super) latest: BTreeMap<String, String>,
+    pub(super) market: Market,
 }
 
 pub(super) struct Model {
@@ -49,6 +57,9 @@ impl Model {
     }
 
     pub(super) async fn answer(&self, call: &Call) -> Reply {
+        if let Some(reply) = self.extras.lock().market.answer(call) {
+            return reply;
+        }
         if call.service != "autoscaling" {
             return self.forward(call).await;
         }
@@ -56,6 +67,7 @@ impl Model {
         let outcome = match call.action.as_str() {
             "DescribeAutoScalingGroups" => self.describe(call).await,
             "DescribeScalingActivities" => Ok(self.activities(call)),
+            "DescribeInstanceRefreshes" => Ok(self.refreshes(call)),
             "SetDesiredCapacity" => self.set_desired(call).await,
             "UpdateAutoScalingGroup" => self.update(call).await,
             "TerminateInstanceInAutoScalingGroup" => self.terminate(call).await,
@@ -73,8 +85,16 @@ impl Model {
              SignedHeaders=host, Signature=0",
             call.service
         );
-        let kind = if call.service == "eks" { "json" } else { "x-www-form-urlencoded" };
-        let request = self.http.request(call.method.clone(), format!("{}{}", self.moto, call.path));
+        let mut request =
+            self.http.request(call.method.clone(), format!("{}{}", self.moto, call.path));
+        let kind = match call.service.as_str() {
+            "eks" => "json",
+            "sqs" => {
+                request = request.header("x-amz-target", format!("AmazonSQS.{}", call.action));
+                "x-amz-json-1.0"
+            }
+            _ => "x-www-form-urlencoded",
+        };
         let request = request
             .header("authorization", signature)
             .header("content-type", format!("application/{kind}"));
@@ -103,7 +123,23 @@ impl Model {
     }
 
     fn dress(&self, group: &mut Xml) {
-        let extras = self.extras.lock();
+        let mut extras = self.extras.lock();
+        let template = group.child("LaunchTemplate").cloned().unwrap_or_default();
+        let launches = match template.text("Version") {
+            "$Latest" => extras
+                .latest
+                .get(template.text("LaunchTemplateName"))
+                .cloned()
+                .or(Some("1".to_owned())),
+            version => version.parse::<u32>().ok().map(|number| number.to_string()),
+        };
+        for instance in &mut group.at("Instances").children {
+            if let Some(launches) = &launches {
+                let id = instance.text("InstanceId").to_owned();
+                let version = extras.versions.entry(id).or_insert(launches.clone());
+                instance.at("LaunchTemplate").set("Version", version);
+            }
+        }
         if let Some(extra) = extras.groups.get(group.text("AutoScalingGroupName")) {
             group.set("DesiredCapacity", group.number("DesiredCapacity") + extra.shortfall);
             group.set("MinSize", extra.min.unwrap_or(group.number("MinSize")));
@@ -139,6 +175,16 @@ impl Model {
         };
         let members: String = failures.rev().map(member).collect();
         call.answer(&format!("<Activities>{members}</Activities>"))
+    }
+
+    fn refreshes(&self, call: &Call) -> Reply {
+        let extras = self.extras.lock();
+        let status = extras.groups.get(call.group()).and_then(|extra| extra.refresh.as_ref());
+        let member = status.map(|status| format!("<member><Status>{status}</Status></member>"));
+        call.answer(&format!(
+            "<InstanceRefreshes>{}</InstanceRefreshes>",
+            member.unwrap_or_default()
+        ))
     }
 
     async fn set_desired(&self, call: &Call) -> Outcome {

@@ -85,7 +85,12 @@ pub(super) async fn handle(
     let signature = headers.get("authorization").and_then(|value| value.to_str().ok());
     let service = signature.and_then(|signature| signature.split('/').nth(3)).unwrap_or("");
     let key = signature.and_then(|signature| signature.split(['=', '/']).nth(1)).unwrap_or("");
-    let call = Call { key: key.to_owned(), ..Call::received(service, method, uri.path(), &body) };
+    let target = headers.get("x-amz-target").and_then(|value| value.to_str().ok()?.split_once('.'));
+    let call = match target {
+        Some((_, action)) => Call::with_json(service, action, &body),
+        None => Call::received(service, method, uri.path(), &body),
+    };
+    let call = Call { key: key.to_owned(), ..call };
     let mut healed = proxy.healed.subscribe();
     let fault = proxy.fault_for(&call);
     proxy.calls.lock().push(call.clone());

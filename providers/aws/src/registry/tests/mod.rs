@@ -3,6 +3,9 @@
 mod launches;
 mod lookups;
 mod losses;
+mod notices;
+mod outdated;
+mod prices;
 mod races;
 mod upkeep;
 mod writes;

@@ -38,7 +38,7 @@ async fn refreshes_come_sooner_while_instances_are_missing_or_boot() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn two_hundred_idle_groups_cost_one_listing_a_minute_and_two_calls_an_hour() {
+async fn two_hundred_idle_groups_cost_one_listing_a_minute_and_one_look_at_latest_in_three() {
     let world = World::new().await;
     (0..198).for_each(|n| world.aws.lock().add(&format!("g{n}"), &[]));
     world.refresh().await;
@@ -47,7 +47,7 @@ async fn two_hundred_idle_groups_cost_one_listing_a_minute_and_two_calls_an_hour
     let before = calls();
     world.run();
     pass(2 * 3600 + 1).await;
-    assert_eq!(calls() - before, 2 * (60 + 2));
+    assert_eq!(calls() - before, 2 * (60 + 20 + 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,8 +74,8 @@ async fn failures_back_off_and_the_last_good_state_keeps_serving() {
 async fn regeneration_reads_templates_again_and_swaps_all_in_at_once() {
     let world = World::new().await;
     world.run();
-    world.aws.lock().types.insert("games".to_owned(), "m5.2xlarge".to_owned());
     pass(3599).await;
+    world.aws.lock().types.insert("games".to_owned(), "m5.2xlarge".to_owned());
     assert_eq!(cpu(&world.games()), Ok(4000));
     world.aws.lock().launch("games", "i-9");
     world.aws.lock().delay = seconds(2);
