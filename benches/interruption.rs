@@ -94,7 +94,8 @@ async fn main() {
         let sent = Instant::now();
         aws.send(&queue, &warnings).await;
         for name in warned.clone().map(id) {
-            let taint = async || kube.get("Node", &name).await["spec"]["taints"][0]["value"].take();
+            let taint =
+                async || kube.get("Node", &name).await["spec"]["taints"][0]["value"].clone();
             until("the taint", async || taint().await == "interrupted").await;
         }
         let tainted = sent.elapsed();
