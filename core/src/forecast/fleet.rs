@@ -1,8 +1,11 @@
-//! One fleet's forecast: its trend, its margin and its recurring jumps together.
+//! One fleet's forecast: its best rule and its recurring jumps together.
 
+use super::daily::Daily;
 use super::jump::{self, Detector};
 use super::margin::Errors;
 use super::recurring::Recurring;
+use super::rule::{Rule, Signals};
+use super::scores::Scores;
 use super::trend::{Horizon, Trend};
 use super::{Level, TICK};
 use crate::demand::Demand;
@@ -18,6 +21,8 @@ const NEGLIGIBLE: f64 = 0.1;
 pub(super) struct Fleet {
     pub(super) errors: Errors,
     pub(super) recurring: Recurring,
+    pub(super) scores: Scores,
+    pub(super) daily: Daily,
     /// When it was last seen in a cluster that was up to date.
     pub(super) seen: i64,
     pub(super) horizon: Horizon,
@@ -94,6 +99,8 @@ impl Fleet {
         Self {
             errors: Errors::default(),
             recurring: Recurring::default(),
+            scores: Scores::default(),
+            daily: Daily::default(),
             seen,
             horizon: Horizon(DEFAULT_BOOT_TIME),
             last_placed: None,
@@ -104,10 +111,12 @@ impl Fleet {
     /// Marks a gap: what the fleet does until it is next observed is not known.
     pub(super) fn lose_sight(&mut self) {
         self.watch = None;
+        self.scores.skip();
+        self.daily.lose_sight();
     }
 
     /// Learns from the time since the last call.
-    pub(super) fn observe(&mut self, demand: &Demand, ticks: Ticks, now: i64) {
+    pub(super) fn observe(&mut self, demand: &Demand, level: Level, ticks: Ticks, now: i64) {
         self.seen = now;
         let replicas = asked(demand);
         let Some(watch) = &mut self.watch else {
@@ -118,14 +127,14 @@ impl Fleet {
         watch.see_schedules(demand, now);
         let held = std::mem::replace(&mut watch.held, replicas);
         for ago in (0..ticks.count).rev() {
-            self.tick(if ago == 0 { replicas } else { held }, ticks.latest - ago * TICK);
+            self.tick(if ago == 0 { replicas } else { held }, level, ticks.latest - ago * TICK);
         }
         if ticks.count > 0 {
             self.recurring.expire(now);
         }
     }
 
-    fn tick(&mut self, replicas: u32, at: i64) {
+    fn tick(&mut self, replicas: u32, level: Level, at: i64) {
         let Some(Watch { trend, detector, schedule_edge, before_schedule, .. }) = &mut self.watch
         else {
             return;
@@ -140,7 +149,7 @@ impl Fleet {
         if by_schedule && before_schedule.is_none_or(|(_, then)| at - then > jump::LONGEST) {
             *before_schedule = Some((trend.replicas(), at));
         }
-        trend.push(replicas, by_schedule, self.horizon);
+        self.daily.record(trend.push(replicas, by_schedule, self.horizon), at);
         if by_schedule {
             detector.overlook(at);
         } else if let Some(jump) = detector.step(trend.samples(), self.errors.share(), at) {
@@ -151,15 +160,44 @@ impl Fleet {
             self.recurring.record(jump);
         }
         // No margin is bought while the fleet is flat, so those hours must not thin it.
-        if !trend.is_flat(self.horizon)
-            && !detector.under_way().is_some_and(|jump| self.recurring.expects(jump))
-            && let Some((shortfall, size)) = trend.shortfall(self.horizon)
-        {
-            self.errors.record(shortfall, size);
+        let counts = !trend.is_flat(self.horizon)
+            && !detector.under_way().is_some_and(|jump| self.recurring.expects(jump));
+        if counts && let Some(shortfall) = trend.shortfall(self.horizon) {
+            self.errors.record(shortfall);
+        }
+        match self.moving().filter(|_| counts && !by_schedule && level != Level::Off) {
+            Some(trend) => {
+                let signals = self.signals(trend, replicas, at);
+                self.scores.record(&signals, self.errors.margin(level), self.horizon);
+            }
+            None => self.scores.skip(),
         }
     }
 
-    /// The most replicas expected within one boot time, and why, if that is more than now.
+    fn signals(&self, trend: &Trend, replicas: u32, now: i64) -> Signals {
+        let daily = self.daily.slope(now + self.horizon.seconds());
+        trend.signals(replicas, daily, self.errors.recent_replicas(), self.horizon)
+    }
+
+    /// What the best rule forecasts, and its name.
+    fn by_rule(&self, trend: &Trend, replicas: u32, margin: f64, now: i64) -> (f64, &'static str) {
+        let signals = self.signals(trend, replicas, now);
+        let Some(rule) = self.scores.best else {
+            // A new fleet's errors are mostly those of the start of a rise, which is covered by now.
+            let margin = signals.replicas * margin * self.scores.experience.powi(2);
+            let rise = trend.rise_ahead(self.horizon);
+            return if rise > margin {
+                (signals.replicas + rise, "its rise so far")
+            } else {
+                (signals.replicas + margin + rise.min(0.0), "its errors so far")
+            };
+        };
+        let forecast = self.scores.forecast(rule, &signals, margin);
+        let overruled = rule != Rule::Steady && forecast <= signals.replicas + signals.steady;
+        (forecast, if overruled { "its steady trend" } else { rule.basis() })
+    }
+
+    /// The most replicas expected within one lead time, and why, if that is more than now.
     pub(super) fn predict(
         &self,
         demand: &Demand,
@@ -170,24 +208,20 @@ impl Fleet {
             return None;
         }
         let margin = self.errors.margin(level);
-        let with = |replicas: u32, more: f64| {
-            let spare = f64::from(replicas) * margin + more - NEGLIGIBLE;
-            replicas.saturating_add(spare.ceil() as u32)
-        };
+        let whole = |(replicas, basis): (f64, _)| ((replicas - NEGLIGIBLE).ceil() as u32, basis);
         let under_way = self.watch.as_ref().and_then(|watch| watch.detector.under_way());
         let base = self.watch.as_ref().map_or(demand.replicas, |watch| watch.base(now));
-        let jump = (self.recurring.coming(base, under_way, self.lead(demand), now))
-            .map(|(replicas, period)| (with(replicas, 0.0), period.basis()));
+        let jump = (self.recurring.coming(base, under_way, self.lead(demand), now)).map(
+            |(replicas, period)| whole((f64::from(replicas) * (1.0 + margin), period.basis())),
+        );
         // A jump that goes as expected stops at its usual height, however steep it is now.
         // That height says nothing of the time after which a rise is a ramp.
         let as_expected = under_way.is_some_and(|it| {
             self.recurring.expects(it) && now + self.horizon.seconds() < it.at + jump::LONGEST
         }) && jump.is_some_and(|(most, _)| demand.replicas <= most);
-        let trend = self.moving().filter(|_| !as_expected).map(|trend| {
-            let more = trend.growth(self.horizon) - trend.decline(self.horizon);
-            (with(demand.replicas, more), "its trend and margin")
-        });
-        let (most, basis) = trend.max(jump)?;
+        let by_rule = (self.moving().filter(|_| !as_expected))
+            .map(|trend| whole(self.by_rule(trend, demand.replicas, margin, now)));
+        let (most, basis) = by_rule.max(jump)?;
         let reachable = demand.reachable(self.horizon.0.saturating_add(demand.lead));
         let most = [demand.max_replicas, reachable].into_iter().flatten().fold(most, u32::min);
         (most > demand.replicas).then_some((most, basis))

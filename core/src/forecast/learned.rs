@@ -102,10 +102,10 @@ impl Learned {
             let fleet = self.fleets.entry(demand.fleet.key()).or_insert_with(|| Fleet::new(now));
             fleet.last_placed = horizons.placed(demand).or(fleet.last_placed);
             fleet.horizon = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
-            if let Some(ticks) = ticks {
-                fleet.observe(demand, ticks, now);
-            }
             let level = demand.forecast_level.unwrap_or(level);
+            if let Some(ticks) = ticks {
+                fleet.observe(demand, level, ticks, now);
+            }
             (demand.forecast, demand.forecast_basis) =
                 fleet.predict(demand, level, now).unwrap_or_default();
             if level != Level::Off {

@@ -1,11 +1,14 @@
-//! What each fleet will want within one boot time, and how long a boot takes.
+//! What each fleet will want within one lead time, and how long a boot takes.
 
 mod boot;
+mod daily;
 mod fleet;
 mod jump;
 mod learned;
 mod margin;
 mod recurring;
+mod rule;
+mod scores;
 mod stored;
 mod trend;
 

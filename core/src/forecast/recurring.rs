@@ -15,6 +15,8 @@ const EARLY: i64 = 30;
 const LATE: i64 = 120;
 /// Jumps that differ by more than this factor are not the same jump.
 const ALIKE: u32 = 4;
+/// What is left of [`Recurring::came`] after each expected jump.
+const CAME_KEPT: f64 = 0.9;
 /// The most series that a fleet keeps for each period.
 const MOST_SERIES: usize = 32;
 
@@ -128,15 +130,20 @@ fn usual_most(counts: impl Iterator<Item = u32>) -> (u32, u32) {
 }
 
 /// One fleet's series.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Recurring(pub(super) Vec<Series>);
+#[derive(Debug, Clone, Default)]
+pub(super) struct Recurring {
+    pub(super) series: Vec<Series>,
+    /// The replicas of the expected jumps that came, less those that did not, as a fading sum.
+    /// In a fleet that jumps all the time, three jumps fall in line by chance, and a fourth seldom.
+    came: f64,
+}
 
 impl Recurring {
     /// Takes in a jump that has ended.
     pub(super) fn record(&mut self, jump: Jump) {
         for period in Period::SHORTEST_FIRST {
             let due = jump.at + period.seconds();
-            let same = (self.0.iter_mut())
+            let same = (self.series.iter_mut())
                 .filter(|series| series.period == period && series.continues_with(jump))
                 .min_by_key(|series| (series.due - jump.at).abs());
             let Some(series) = same else {
@@ -149,6 +156,7 @@ impl Recurring {
             (series.due, series.misses) = (due, 0);
             // Otherwise an hourly jump would live on as 24 daily ones after it had stopped.
             if expected {
+                self.came = self.came * CAME_KEPT + f64::from(jump.rise());
                 return;
             }
         }
@@ -156,21 +164,24 @@ impl Recurring {
 
     pub(super) fn add(&mut self, series: Series) {
         let period = series.period;
-        self.0.push(series);
-        let peers = self.0.iter().enumerate().filter(|(_, series)| series.period == period);
+        self.series.push(series);
+        let peers = self.series.iter().enumerate().filter(|(_, series)| series.period == period);
         if peers.clone().count() > MOST_SERIES
             && let Some((least, _)) =
                 peers.min_by_key(|(at, series)| (series.worth(), Reverse(*at)))
         {
-            self.0.remove(least);
+            self.series.remove(least);
         }
     }
 
     /// Counts the jumps that did not come.
     pub(super) fn expire(&mut self, now: i64) {
-        self.0.retain_mut(|series| {
+        self.series.retain_mut(|series| {
             if now <= series.deadline() {
                 return true;
+            }
+            if series.is_expected() {
+                self.came = self.came * CAME_KEPT - f64::from(series.rise());
             }
             series.due += series.period.seconds();
             series.misses = series.misses.saturating_add(1);
@@ -180,7 +191,7 @@ impl Recurring {
 
     /// Passes over the jumps that were due while nobody watched, and forgets those too old to go by.
     pub(super) fn skip_to(&mut self, now: i64) {
-        self.0.retain_mut(|series| {
+        self.series.retain_mut(|series| {
             let period = series.period.seconds();
             // It is more than a period off only if the clock has gone back.
             if series.due < now || series.due > now + period + series.period.tolerance() {
@@ -195,7 +206,7 @@ impl Recurring {
 
     /// Whether a jump began when one was expected.
     pub(super) fn expects(&self, jump: Jump) -> bool {
-        self.0.iter().any(|series| series.is_expected() && series.is_due_at(jump.at))
+        self.series.iter().any(|series| series.is_expected() && series.is_due_at(jump.at))
     }
 
     /// The most replicas that a jump is expected to bring within `lead` seconds.
@@ -214,13 +225,15 @@ impl Recurring {
             };
             Some((series.target(from), series.period))
         };
-        let expected = self.0.iter().filter(|series| series.is_expected());
+        let is_trusted =
+            |series: &Series| self.came + f64::from(MISSES) * f64::from(series.rise()) >= 0.0;
+        let expected = self.series.iter().filter(|it| it.is_expected() && is_trusted(it));
         expected.filter_map(wanted).max_by_key(|(replicas, _)| *replicas)
     }
 
     /// The next time that nodes start or stop being wanted.
     pub(super) fn next_change(&self, lead: i64, now: i64) -> Option<i64> {
-        let expected = self.0.iter().filter(|series| series.is_expected());
+        let expected = self.series.iter().filter(|series| series.is_expected());
         expected
             .flat_map(|series| <[i64; 2]>::from(series.window(lead)))
             .filter(|at| *at > now)

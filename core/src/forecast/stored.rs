@@ -1,6 +1,7 @@
 //! The versioned, size-bounded JSON in which [`Learned`] outlives a process.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,12 +10,16 @@ use super::Learned;
 use super::boot::Boots;
 use super::fleet::Fleet;
 use super::jump::Jump;
-use super::margin::Errors;
 use super::recurring::{Period, Series, TIMES};
+use super::rule::Rule;
+use super::scores::Score;
 use crate::cloud::GroupName;
 
 /// The most that [`Learned::encode`] writes, which fits a ConfigMap also as base64.
 pub const MAX_ENCODED_BYTES: usize = 700_000;
+
+/// So many of a fleet's series are worth more than its scores. A restless fleet has many by chance.
+const FEW_SERIES: usize = 8;
 
 /// Raised only for a change that an older program would misread. New fields need a default.
 const VERSION: u32 = 1;
@@ -63,6 +68,22 @@ struct StoredFleet {
     /// The most valuable first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     series: Vec<StoredSeries>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rules: Option<StoredRules>,
+    /// The usual change in each half hour of the day.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    daily: Vec<Option<i32>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredRules {
+    best: Option<Rule>,
+    experience: f32,
+    /// A mean square.
+    recent_error: f32,
+    /// Wait, cost, margins and units.
+    scores: BTreeMap<Rule, [f32; 4]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,9 +117,10 @@ impl TryFrom<i64> for Seconds {
 }
 
 impl Learned {
-    /// Boot times, margins and recurring jumps as JSON of at most [`MAX_ENCODED_BYTES`].
+    /// Boot times, margins, scores and patterns as JSON of at most [`MAX_ENCODED_BYTES`].
     ///
-    /// Where they do not fit, the least certain jumps go first, then the smallest fleets.
+    /// Where they do not fit, the least certain jumps go first, then the smallest fleets' scores
+    /// and daily patterns, then more jumps, then the smallest fleets.
     /// Trends are left out: they are out of date within minutes, and come back as fast.
     pub fn encode(&self) -> Vec<u8> {
         let groups = self.groups.iter().filter(|(_, boots)| !boots.seconds.is_empty());
@@ -132,7 +154,10 @@ impl Learned {
 impl Stored {
     fn shrink(&mut self) {
         let most_series = self.fleets.iter().map(|fleet| fleet.series.len()).max().unwrap_or(0);
-        if most_series > 1 {
+        let scored = self.fleets.iter().rposition(StoredFleet::has_scores);
+        if let Some(last) = scored.filter(|_| most_series <= FEW_SERIES) {
+            self.fleets.iter_mut().skip(last * 2 / 3).for_each(StoredFleet::drop_scores);
+        } else if most_series > 1 {
             self.fleets.iter_mut().for_each(|fleet| fleet.series.truncate(most_series * 2 / 3));
         } else if self.fleets.len() > self.groups.len() {
             self.fleets.truncate(self.fleets.len() * 3 / 4);
@@ -162,14 +187,26 @@ impl StoredGroup {
 impl StoredFleet {
     /// `None` for a fleet of which nothing has been learned.
     fn new((name, fleet): (&String, &Fleet)) -> Option<Self> {
-        let mut series: Vec<&Series> = fleet.recurring.0.iter().collect();
+        let mut series: Vec<&Series> = fleet.recurring.series.iter().collect();
         series.sort_by_key(|series| Reverse(series.worth()));
+        let daily = fleet.daily.changes.map(|change| change.map(|it| it.round() as i32));
+        let has_pattern = daily.iter().flatten().any(|change| *change != 0);
         (fleet.errors.shortfall > 0.0 || !series.is_empty()).then(|| Self {
             name: name.clone(),
             seen: Seconds::coarse(fleet.seen),
             errors: (fleet.errors.shortfall as f32, fleet.errors.size as f32),
             series: series.into_iter().map(StoredSeries::new).collect(),
+            rules: Some(StoredRules::new(fleet)),
+            daily: if has_pattern { daily.into() } else { Vec::new() },
         })
+    }
+
+    fn has_scores(&self) -> bool {
+        self.rules.is_some() || !self.daily.is_empty()
+    }
+
+    fn drop_scores(&mut self) {
+        (self.rules, self.daily) = (None, Vec::new());
     }
 
     /// A margin is learned again in minutes, and a recurring jump in days.
@@ -179,14 +216,49 @@ impl StoredFleet {
     }
 
     fn read(self) -> (String, Fleet) {
-        let square = |mean: f32| f64::from(mean.clamp(0.0, f32::MAX));
         let mut fleet = Fleet::new(self.seen.0);
-        fleet.errors = Errors { shortfall: square(self.errors.0), size: square(self.errors.1) };
+        (fleet.errors.shortfall, fleet.errors.size) =
+            (amount(self.errors.0), amount(self.errors.1));
+        match self.rules {
+            Some(rules) => rules.read(&mut fleet),
+            // Its margin was learned, so it is no new fleet.
+            None => fleet.scores.best = Some(Rule::Trend),
+        }
+        for (usual, stored) in fleet.daily.changes.iter_mut().zip(self.daily) {
+            *usual = stored.map(|change| change as f32);
+        }
         for series in self.series.into_iter().filter_map(StoredSeries::read) {
             fleet.recurring.add(series);
         }
         (self.name, fleet)
     }
+}
+
+impl StoredRules {
+    fn new(Fleet { scores, errors, .. }: &Fleet) -> Self {
+        let sums = |it: Score| [it.wait, it.cost, it.margins, it.units].map(|sum| sum as f32);
+        Self {
+            best: scores.best,
+            experience: scores.experience as f32,
+            recent_error: errors.recent as f32,
+            scores: Rule::ALL.into_iter().zip(scores.rules.map(sums)).collect(),
+        }
+    }
+
+    fn read(self, fleet: &mut Fleet) {
+        fleet.scores.best = self.best;
+        fleet.scores.experience = amount(self.experience).min(1.0);
+        fleet.errors.recent = amount(self.recent_error);
+        for (rule, sums) in self.scores {
+            let [wait, cost, margins, units] = sums.map(amount);
+            fleet.scores.rules[rule as usize] = Score { wait, cost, margins, units };
+        }
+    }
+}
+
+/// A stored sum, which is neither negative nor infinite.
+fn amount(stored: f32) -> f64 {
+    f64::from(stored.clamp(0.0, f32::MAX))
 }
 
 impl StoredSeries {

@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod boot;
+mod new_fleet;
 mod recurring;
+mod rules;
 mod stored;
 mod trend;
 
@@ -95,6 +97,12 @@ impl Story {
 /// Around `level`, with a new draw within `spread` either way every 30 s.
 fn noisy(level: u32, spread: u32) -> impl Fn(i64) -> u32 {
     move |second| fastrand::Rng::with_seed(second as u64 / 30).u32(level - spread..=level + spread)
+}
+
+/// Around 1,000, with a new draw each 30 s that is now and then far out.
+fn spiky(second: i64) -> u32 {
+    let mut random = fastrand::Rng::with_seed(second as u64 / 30);
+    (900.0 - 50.0 * (1.0 - random.f64()).ln()) as u32
 }
 
 /// 50 replicas, but 500 for `length` from `start` in each period.

@@ -145,3 +145,20 @@ fn a_jump_from_long_ago_or_from_the_far_future_buys_nothing() {
         }
     }
 }
+
+#[test]
+fn jumps_that_fall_in_line_only_by_chance_are_soon_not_bought_for() {
+    // A jump comes three hours running, and then moves to another quarter of the hour.
+    let demand = |second: i64| {
+        let (hour, place) = (second / HOUR, second % HOUR / (15 * MINUTE));
+        let jumps = hour / 3 % 4 == place && second % (15 * MINUTE) >= 12 * MINUTE;
+        if jumps { 500 } else { 50 }
+    };
+    let mut story = Story::new();
+    let bought = (0..48 * 4).map(|quarter| quarter * 15 * MINUTE).filter(|start| {
+        let before = story.play(*start..start + 12 * MINUTE, demand);
+        story.play(start + 12 * MINUTE..start + 15 * MINUTE, demand);
+        before >= 500
+    });
+    assert_eq!(Vec::from_iter(bought.map(|start| start / HOUR)), [3, 4, 6]);
+}

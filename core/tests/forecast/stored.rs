@@ -36,6 +36,45 @@ fn a_margin_survives_a_restart() {
 }
 
 #[test]
+fn a_fleet_that_was_stored_without_scores_goes_on_with_its_trend_and_margin() {
+    let mut story =
+        Story { learned: Learned::decode(VERSION_1.as_bytes()).unwrap(), ..Story::new() };
+    story.see(3 * DAY, 999);
+    assert_eq!(story.see(3 * DAY + 10, 1000), 1030);
+    assert_eq!(story.demand().forecast_basis, "its trend and margin");
+}
+
+#[test]
+fn scores_and_the_daily_pattern_survive_a_restart() {
+    let mut story = Story::new();
+    story.play(0..DAY, spiky);
+    let (before, rule) = (story.learned.encode(), story.demand().forecast_basis);
+    assert!(String::from_utf8_lossy(&before).contains(r#""daily":["#));
+    story.restart();
+    assert_eq!(story.learned.encode(), before);
+    story.play(DAY..DAY + 5 * MINUTE, spiky);
+    assert_eq!(story.demand().forecast_basis, rule);
+    assert_ne!(rule, "its trend and margin");
+}
+
+#[test]
+fn scores_go_before_any_fleet_does() {
+    let mut story = Story::new();
+    story.cluster.fleets.extend((0..3000).map(|number| fleet(&number.to_string())));
+    for second in (0..10 * MINUTE).step_by(10) {
+        let replicas = noisy(100, 3)(second);
+        story.cluster.fleets.iter_mut().for_each(|demand| demand.replicas = replicas);
+        story.see(second, noisy(1000, 30)(second));
+    }
+    let json = story.learned.encode();
+    assert!(json.len() <= MAX_ENCODED_BYTES);
+    let stored: serde_json::Value = serde_json::from_slice(&json).unwrap();
+    let fleets = stored["fleets"].as_array().unwrap();
+    assert_eq!((fleets.len(), &fleets[0]["name"]), (3001, &"Fleet/default/arena".into()));
+    assert!(fleets[0]["rules"].is_object() && fleets[3000]["rules"].is_null());
+}
+
+#[test]
 fn what_cannot_be_read_says_why() {
     let newer = Learned::decode(br#"{"version":2,"fleets":7}"#).unwrap_err();
     assert_eq!(newer.to_string(), "it has version 2, and this fleetnode reads version 1");
