@@ -163,6 +163,23 @@ pub struct Pod {
     pub pinned: bool,
     /// Whether the scheduler has tried and found no node for it.
     pub unschedulable: bool,
+    /// Set while its `Ready` condition is true.
+    pub started: Option<Started>,
+}
+
+/// When a pod was created and when it became Ready, in seconds since the epoch to keep pods small.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Started {
+    pub created: u32,
+    pub ready: u32,
+}
+
+impl Started {
+    /// `None` for a time before 1970 or after 2105.
+    pub fn new(created: Timestamp, ready: Timestamp) -> Option<Self> {
+        let seconds = |time: Timestamp| u32::try_from(time.as_second()).ok();
+        Some(Self { created: seconds(created)?, ready: seconds(ready)? })
+    }
 }
 
 /// What it would cost to take a pod's node away.

@@ -60,7 +60,7 @@ pub struct Demand {
     pub surge: u32,
     /// Counts that are known to come: those under way, and the next few.
     pub known: Vec<Known>,
-    /// The most replicas expected within one boot time. The forecast fills it in; 0 is none.
+    /// The most replicas expected within one lead time. The forecast fills it in; 0 is none.
     pub forecast: u32,
     /// What the forecast rests on, in words fit for a reason; may be empty.
     pub forecast_basis: &'static str,
@@ -70,6 +70,8 @@ pub struct Demand {
     pub groups: Vec<GroupName>,
     /// The `fleetnode.dev/lead` annotation: how much earlier to buy for `known`.
     pub lead: Duration,
+    /// How long its pods take to be Ready on a new node, image pull included. The forecast fills it in.
+    pub startup: Duration,
     /// The place among the cluster's fleets of one whose pods show where this one's will run.
     pub runs_like: Option<u32>,
 }
@@ -85,7 +87,7 @@ impl Demand {
 /// A replica count that is written down in the cluster ahead of time.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Known {
-    /// When the replicas change. Nodes are bought one boot time, and the lead, earlier.
+    /// When the replicas change. Nodes are bought one boot time, the startup and the lead earlier.
     pub from: Timestamp,
     /// When it ends, if that is known.
     pub until: Option<Timestamp>,

@@ -89,6 +89,7 @@ fn empty<'s>(node: &'s Node, shapes: &mut Shapes<'s>) -> planned::Node {
         ready: node.ready,
         ready_changed: node.ready_changed,
         cordoned: node.cordoned,
+        cordoned_by_controller: node.cordoned_by_controller,
         deleting: node.deleting,
         scale_down_disabled: node.scale_down_disabled,
         retiring: node.retiring,
@@ -163,6 +164,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
             pinned: verdict.session.is_some()
                 || verdict.pinned
                 || !(sessions::is_evictable(pod) || pod.daemon),
+            started: pod.started,
             unschedulable: pod.unschedulable && pod.node.is_none(),
             ready: verdict.ready && role != Role::Terminating && verdict.session.is_none(),
         }

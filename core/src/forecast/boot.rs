@@ -6,26 +6,21 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::timings::{LONGEST, Timings};
 use crate::cloud::{Group, InstanceId};
 use crate::cluster::Node;
 use crate::planner::DEFAULT_BOOT_TIME;
 use crate::time::{Monotonic, Now};
 
-/// The boots that are remembered.
-const KEPT: usize = 15;
 /// The most instances of one listing that are timed. Else a large raise would leave only its slowest.
 const TIMED: usize = 5;
-/// Fewer boots than this are filled up with the default, so that no single one decides.
-const ENOUGH: usize = 3;
-/// In seconds. A longer wait is a fault and no boot.
+/// The shortest boot, in seconds.
 const SHORTEST: u32 = 10;
-const LONGEST: u32 = 3600;
 
 /// One group's boots.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Boots {
-    /// The latest, in seconds, oldest first.
-    pub(super) seconds: VecDeque<u32>,
+    pub(super) timings: Timings,
     /// When the group was last registered, in seconds since the epoch.
     pub(super) seen: i64,
     last: Option<Arc<Group>>,
@@ -37,21 +32,12 @@ pub(super) struct Boots {
 }
 
 impl Boots {
-    /// The time within which two boots in three ended.
     pub(super) fn estimate(&self) -> Duration {
-        let mut boots: Vec<u64> = self.seconds.iter().map(|boot| u64::from(*boot)).collect();
-        boots.resize(boots.len().max(ENOUGH), DEFAULT_BOOT_TIME.as_secs());
-        boots.sort_unstable();
-        boots
-            .get((boots.len() - 1) * 2 / 3)
-            .map_or(DEFAULT_BOOT_TIME, |boot| Duration::from_secs(*boot))
+        self.timings.estimate(DEFAULT_BOOT_TIME)
     }
 
     pub(super) fn record(&mut self, seconds: u32) {
-        if seconds <= LONGEST {
-            self.seconds.drain(..self.seconds.len().saturating_sub(KEPT - 1));
-            self.seconds.push_back(seconds.max(SHORTEST));
-        }
+        self.timings.record(seconds.max(SHORTEST));
     }
 
     /// Notes the launches since the group was last seen.

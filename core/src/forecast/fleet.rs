@@ -6,6 +6,7 @@ use super::margin::Errors;
 use super::recurring::Recurring;
 use super::rule::{Rule, Signals};
 use super::scores::Scores;
+use super::startup::Startups;
 use super::trend::{Horizon, Trend};
 use super::{Level, TICK};
 use crate::demand::Demand;
@@ -23,10 +24,11 @@ pub(super) struct Fleet {
     pub(super) recurring: Recurring,
     pub(super) scores: Scores,
     pub(super) daily: Daily,
+    pub(super) startups: Startups,
     /// When it was last seen in a cluster that was up to date.
     pub(super) seen: i64,
     pub(super) horizon: Horizon,
-    /// The horizon of the groups on which it was last planned.
+    /// The boot time of the groups on which it was last planned.
     pub(super) last_placed: Option<Horizon>,
     watch: Option<Watch>,
 }
@@ -101,6 +103,7 @@ impl Fleet {
             recurring: Recurring::default(),
             scores: Scores::default(),
             daily: Daily::default(),
+            startups: Startups::default(),
             seen,
             horizon: Horizon(DEFAULT_BOOT_TIME),
             last_placed: None,

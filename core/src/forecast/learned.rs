@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::boot::Boots;
 use super::fleet::{Fleet, Ticks};
+use super::startup;
 use super::trend::Horizon;
 use super::{Level, TICK};
 use crate::cloud::{Group, GroupName};
@@ -41,6 +42,8 @@ pub struct Learned {
 #[derive(Debug, Clone, Copy)]
 struct Clock {
     tick: i64,
+    /// The first call after the last gap.
+    since: i64,
     /// The last call with a cluster that was up to date.
     observed: i64,
     /// The same call on the monotonic clock.
@@ -81,9 +84,10 @@ impl Learned {
         boot_times
     }
 
-    /// Learns from the fleets' replicas, and fills in each [`Demand::forecast`].
+    /// Learns from the fleets' replicas, and fills in each [`Demand::forecast`] and [`Demand::startup`].
     ///
-    /// A fleet is forecast as far ahead as the slowest of its groups in `last_plan` takes to boot.
+    /// A fleet is forecast as far ahead as the slowest of its groups in `last_plan` takes to boot,
+    /// and its pods then take to start.
     /// Returns when to call again if nothing changes before.
     pub fn forecast(
         &mut self,
@@ -96,12 +100,17 @@ impl Learned {
         let now: Now = now.into();
         let ticks = self.advance(cluster.stale, now);
         let now = now.wall.as_second();
+        if ticks.is_some() {
+            self.time_startups(cluster, now);
+        }
         let horizons = Horizons::new(last_plan, boot_times);
         let mut wake = now + LONGEST_SLEEP;
         for demand in &mut cluster.fleets {
             let fleet = self.fleets.entry(demand.fleet.key()).or_insert_with(|| Fleet::new(now));
             fleet.last_placed = horizons.placed(demand).or(fleet.last_placed);
-            fleet.horizon = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
+            let Horizon(boot_time) = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
+            demand.startup = fleet.startups.estimate();
+            fleet.horizon = Horizon(boot_time.saturating_add(demand.startup));
             let level = demand.forecast_level.unwrap_or(level);
             if let Some(ticks) = ticks {
                 fleet.observe(demand, level, ticks, now);
@@ -119,7 +128,7 @@ impl Learned {
         Timestamp::from_second(wake).ok().filter(|_| !cluster.fleets.is_empty())
     }
 
-    /// How far the fleet has lately outrun its trend within one boot time, as a share of its size.
+    /// How far the fleet has lately outrun its trend within one lead time, as a share of its size.
     pub fn error(&self, fleet: &FleetRef) -> Option<f64> {
         self.fleets.get(&fleet.key()).map(|fleet| fleet.errors.share())
     }
@@ -129,8 +138,8 @@ impl Learned {
     /// A standby learns of fleets as well as its leader does, but sees launches too late to time them.
     pub fn adopt_boot_times(&mut self, leaders: Self) {
         for (name, theirs) in leaders.groups {
-            let seconds = theirs.seconds.clone();
-            self.groups.entry(name).or_insert(theirs).seconds = seconds;
+            let timings = theirs.timings.clone();
+            self.groups.entry(name).or_insert(theirs).timings = timings;
         }
     }
 
@@ -154,9 +163,22 @@ impl Learned {
         let last_tick = unbroken.map_or(now, |clock| clock.tick);
         let count = (now - last_tick).max(0) / TICK;
         let latest = last_tick + count * TICK;
+        let since = unbroken.map_or(now, |clock| clock.since);
         self.clock =
-            Some(Clock { tick: latest, observed: now, monotonic, stale_since_then: false });
+            Some(Clock { tick: latest, since, observed: now, monotonic, stale_since_then: false });
         Some(Ticks { count, latest })
+    }
+
+    fn time_startups(&mut self, cluster: &Cluster, now: i64) {
+        // On a node from before, a pod may look like the first because the first has gone.
+        let since = self.clock.map_or(now, |clock| clock.since);
+        let starts = startup::starts(cluster, since, now);
+        for starts in starts.chunk_by(|a, b| a.fleet == b.fleet) {
+            let demand = starts.first().and_then(|start| cluster.fleets.get(start.fleet));
+            if let Some(fleet) = demand.and_then(|it| self.fleets.get_mut(&it.fleet.key())) {
+                starts.iter().for_each(|start| fleet.startups.see(start, now));
+            }
+        }
     }
 
     fn forget_absent(&mut self, present: usize, now: i64) {

@@ -1,4 +1,4 @@
-//! What each fleet will want within one lead time, and how long a boot takes.
+//! What each fleet will want within one lead time, and how long nodes and pods take to start.
 
 mod boot;
 mod daily;
@@ -9,7 +9,9 @@ mod margin;
 mod recurring;
 mod rule;
 mod scores;
+mod startup;
 mod stored;
+mod timings;
 mod trend;
 
 pub use learned::Learned;

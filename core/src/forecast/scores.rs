@@ -13,19 +13,21 @@ const RULES: usize = Rule::ALL.len();
 const UNNEEDED: usize = 60;
 /// The lead times of movement that it takes to tell the rules apart.
 const ENOUGH: f64 = 30.0;
-/// What is left of a cost after a tick of movement, and of a wait. They fade over one day and
-/// three: most of the wait comes from a few events.
-const COST_KEPT: f64 = 1.0 - 1.0 / 8640.0;
-const WAIT_KEPT: f64 = 1.0 - 1.0 / (3.0 * 8640.0);
+/// What is left of a score after a tick of movement. It fades over three days, since most of the
+/// wait comes from a few events.
+const KEPT: f64 = 1.0 - 1.0 / (3.0 * 8640.0);
 /// A margin makes up twice for a gap in cost, since the sums that it comes from move slowly.
 const CORRECTION: f64 = 2.0;
 /// The share of their wait that counts for the rule in use, so that chance does not change it, and
 /// for the trend, which does best in a rise that is steeper than any before.
 const PREFERRED: f64 = 0.9;
 /// A rule can cost more than the trend even with no margin. Its wait is then made worse by this
-/// power of the ratio, and past that ratio it is not followed: no wait at all excuses any cost.
-const OVERSPENDING: i32 = 8;
+/// power of the ratio, and past that ratio it is not followed: else no wait would excuse any cost.
+const OVERSPENDING: i32 = 4;
 const DEAREST: f64 = 1.2;
+/// To replace the trend, a rule must save more than this share of the fleet waiting one lead time.
+/// Else a calm morning would pick a rule that fails in the first rush.
+const CHANCE: f64 = 0.03;
 
 /// Fading sums over ticks, in replicas.
 #[derive(Debug, Clone, Copy, Default)]
@@ -91,13 +93,14 @@ impl Scores {
         let paid = self.past.range(..horizon.ticks()).fold(ready, highest);
         for (at, score) in self.rules.iter_mut().enumerate() {
             let waiting = (forecasts[RULES] - ready[at]).max(0.0);
-            score.wait = flush(score.wait * WAIT_KEPT + f64::from(waiting));
-            score.cost = flush(score.cost * COST_KEPT + f64::from(paid[at] - paid[RULES]));
-            score.margins = flush(score.margins * COST_KEPT + margins[at].0);
-            score.units = flush(score.units * COST_KEPT + margins[at].1);
+            score.wait = flush(score.wait * KEPT + f64::from(waiting));
+            score.cost = flush(score.cost * KEPT + f64::from(paid[at] - paid[RULES]));
+            score.margins = flush(score.margins * KEPT + margins[at].0);
+            score.units = flush(score.units * KEPT + margins[at].1);
         }
         if self.experience >= 1.0 {
-            let ranked = Rule::ALL.into_iter().map(|rule| (self.badness(rule), rule));
+            let chance = CHANCE * signals.replicas * horizon.ticks() as f64;
+            let ranked = Rule::ALL.into_iter().map(|rule| (self.badness(rule, chance), rule));
             self.best = ranked.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rule)| rule);
         }
     }
@@ -107,8 +110,8 @@ impl Scores {
         self.past.clear();
     }
 
-    /// A rule's wait, made worse by any cost above the trend's.
-    fn badness(&self, rule: Rule) -> f64 {
+    /// A rule's wait, made worse by any cost above the trend's. `chance` is a wait that says nothing.
+    fn badness(&self, rule: Rule, chance: f64) -> f64 {
         let (trend, own) = (self.rules[Rule::Trend as usize], self.rules[rule as usize]);
         let dearer = ((own.cost + 1.0) / (trend.cost + 1.0)).max(1.0);
         if dearer > DEAREST {
@@ -116,7 +119,8 @@ impl Scores {
         }
         let weight = |preferred| if preferred { PREFERRED } else { 1.0 };
         let weight = weight(rule == Rule::Trend) * weight(Some(rule) == self.best);
-        (own.wait + 1.0) * dearer.powi(OVERSPENDING) * weight
+        let doubt = if rule == Rule::Trend { 0.0 } else { chance };
+        (own.wait + doubt + 1.0) * dearer.powi(OVERSPENDING) * weight
     }
 }
 

@@ -73,6 +73,9 @@ struct StoredFleet {
     /// The usual change in each half hour of the day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     daily: Vec<Option<i32>>,
+    /// The seconds that its first pods took to start on new nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    startups: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,17 +120,17 @@ impl TryFrom<i64> for Seconds {
 }
 
 impl Learned {
-    /// Boot times, margins, scores and patterns as JSON of at most [`MAX_ENCODED_BYTES`].
+    /// Timings, margins, scores and patterns as JSON of at most [`MAX_ENCODED_BYTES`].
     ///
     /// Where they do not fit, the least certain jumps go first, then the smallest fleets' scores
     /// and daily patterns, then more jumps, then the smallest fleets.
     /// Trends are left out: they are out of date within minutes, and come back as fast.
     pub fn encode(&self) -> Vec<u8> {
-        let groups = self.groups.iter().filter(|(_, boots)| !boots.seconds.is_empty());
+        let groups = self.groups.iter().map(StoredGroup::new);
+        let groups = groups.filter(|group| !group.boots.is_empty()).collect();
         let mut fleets: Vec<_> = self.fleets.iter().filter_map(StoredFleet::new).collect();
         fleets.sort_by(|a, b| b.worth().total_cmp(&a.worth()).then_with(|| a.name.cmp(&b.name)));
-        let mut stored =
-            Stored { version: VERSION, groups: groups.map(StoredGroup::new).collect(), fleets };
+        let mut stored = Stored { version: VERSION, groups, fleets };
         loop {
             let json = serde_json::to_vec(&stored).unwrap_or_default();
             if json.len() <= MAX_ENCODED_BYTES {
@@ -172,7 +175,7 @@ impl StoredGroup {
         Self {
             name: name.clone(),
             seen: Seconds::coarse(boots.seen),
-            boots: boots.seconds.clone().into(),
+            boots: boots.timings.seconds(),
         }
     }
 
@@ -191,13 +194,15 @@ impl StoredFleet {
         series.sort_by_key(|series| Reverse(series.worth()));
         let daily = fleet.daily.changes.map(|change| change.map(|it| it.round() as i32));
         let has_pattern = daily.iter().flatten().any(|change| *change != 0);
-        (fleet.errors.shortfall > 0.0 || !series.is_empty()).then(|| Self {
+        let startups = fleet.startups.timings.seconds();
+        (fleet.errors.shortfall > 0.0 || !series.is_empty() || !startups.is_empty()).then(|| Self {
             name: name.clone(),
             seen: Seconds::coarse(fleet.seen),
             errors: (fleet.errors.shortfall as f32, fleet.errors.size as f32),
             series: series.into_iter().map(StoredSeries::new).collect(),
-            rules: Some(StoredRules::new(fleet)),
+            rules: (fleet.scores.experience > 0.0).then(|| StoredRules::new(fleet)),
             daily: if has_pattern { daily.into() } else { Vec::new() },
+            startups,
         })
     }
 
@@ -221,9 +226,10 @@ impl StoredFleet {
             (amount(self.errors.0), amount(self.errors.1));
         match self.rules {
             Some(rules) => rules.read(&mut fleet),
-            // Its margin was learned, so it is no new fleet.
-            None => fleet.scores.best = Some(Rule::Trend),
+            // One whose margin was learned is no new fleet.
+            None => fleet.scores.best = (fleet.errors.shortfall > 0.0).then_some(Rule::Trend),
         }
+        self.startups.into_iter().for_each(|seconds| fleet.startups.timings.record(seconds));
         for (usual, stored) in fleet.daily.changes.iter_mut().zip(self.daily) {
             *usual = stored.map(|change| change as f32);
         }

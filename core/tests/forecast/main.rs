@@ -6,10 +6,12 @@ mod boot;
 mod new_fleet;
 mod recurring;
 mod rules;
+mod startup;
 mod stored;
 mod trend;
 
 use std::collections::BTreeMap;
+use std::f64::consts::TAU;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,6 +105,11 @@ fn noisy(level: u32, spread: u32) -> impl Fn(i64) -> u32 {
 fn spiky(second: i64) -> u32 {
     let mut random = fastrand::Rng::with_seed(second as u64 / 30);
     (900.0 - 50.0 * (1.0 - random.f64()).ln()) as u32
+}
+
+/// Between 500 and 1,500, and back, in 100 minutes.
+fn waves(second: i64) -> u32 {
+    (1000.0 + 500.0 * (TAU * second as f64 / 6000.0).sin()) as u32
 }
 
 /// 50 replicas, but 500 for `length` from `start` in each period.

@@ -1,7 +1,5 @@
 //! Each fleet picks its own rule.
 
-use std::f64::consts::TAU;
-
 use super::*;
 
 /// For how many samples a node boots, and stays unneeded.
@@ -60,11 +58,6 @@ impl Replay {
     }
 }
 
-/// Between 500 and 1,500, and back, in 100 minutes.
-fn waves(second: i64) -> u32 {
-    (1000.0 + 500.0 * (TAU * second as f64 / 6000.0).sin()) as u32
-}
-
 #[test]
 fn noise_is_met_without_a_trend_and_waves_with_one_and_each_beats_headroom() {
     let mut story = Story::new();
@@ -102,8 +95,8 @@ fn no_rule_ignores_a_steady_rise() {
 fn a_rise_at_the_same_time_each_day_is_bought_for_before_it_starts() {
     // Too gentle for a jump. The fleet falls for the rest of the day, so it has no rising trend.
     let day = |second: i64| match second % DAY - 8 * HOUR {
-        since @ 0..7200 => 1000 + (since * 1100 / 7200) as u32,
-        since => 2100 - ((since - 2 * HOUR).rem_euclid(DAY) * 1100 / (22 * HOUR)) as u32,
+        since @ 0..HOUR => 1000 + (since * 2300 / HOUR) as u32,
+        since => 3300 - ((since - HOUR).rem_euclid(DAY) * 2300 / (23 * HOUR)) as u32,
     };
     let mut story = Story::new();
     let fifth = 4 * DAY + 8 * HOUR;
@@ -117,7 +110,10 @@ fn a_margin_from_a_large_past_does_not_dwarf_a_small_fleet() {
     let mut story = Story::new();
     story.play(0..DAY, spiky);
     story.play(DAY..DAY + 30 * MINUTE, noisy(10, 1));
-    assert!(story.play(DAY + 30 * MINUTE..DAY + HOUR, noisy(10, 1)) <= 25);
+    let Replay { floors, bases, .. } = story.replay(DAY + 30 * MINUTE..DAY + HOUR, noisy(10, 1));
+    let by_rule = floors.iter().zip(bases).filter(|(_, basis)| !basis.contains("jump"));
+    let (most, basis) = by_rule.max().unwrap();
+    assert!((12..=40).contains(most), "{most} from {basis}");
 }
 
 #[test]

@@ -47,14 +47,14 @@ fn a_fleet_that_was_stored_without_scores_goes_on_with_its_trend_and_margin() {
 #[test]
 fn scores_and_the_daily_pattern_survive_a_restart() {
     let mut story = Story::new();
-    story.play(0..DAY, spiky);
+    story.play(0..23 * HOUR, waves);
     let (before, rule) = (story.learned.encode(), story.demand().forecast_basis);
     assert!(String::from_utf8_lossy(&before).contains(r#""daily":["#));
     story.restart();
     assert_eq!(story.learned.encode(), before);
-    story.play(DAY..DAY + 5 * MINUTE, spiky);
+    story.play(23 * HOUR..23 * HOUR + 5 * MINUTE, waves);
     assert_eq!(story.demand().forecast_basis, rule);
-    assert_ne!(rule, "its trend and margin");
+    assert!(rule.contains("latest"), "{rule}");
 }
 
 #[test]

@@ -35,6 +35,16 @@ fn a_schedule_counts_from_one_boot_time_and_the_lead_before_it_until_it_ends() {
 }
 
 #[test]
+fn a_schedule_counts_earlier_by_the_time_that_its_pods_take_to_start() {
+    let mut world = World::arena(6);
+    world.boot_times.insert("games".into(), Duration::from_secs(180));
+    world.fleet().startup = Duration::from_secs(300);
+    world.fleet().known = vec![schedule(1000, 2000, 120)];
+    assert_eq!(world.wait(519).floor(), 2);
+    assert_eq!(world.wait(1).floor(), 40);
+}
+
+#[test]
 fn nodes_bought_early_stay_until_the_need_passes() {
     let mut world = World::arena(0);
     world.fleet().lead = Duration::from_secs(3600);

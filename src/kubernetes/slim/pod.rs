@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fleetnode_core::cluster::Started;
 use fleetnode_core::pod::PodShape;
 use fleetnode_core::resources::Resources;
 use jiff::Timestamp;
@@ -36,6 +37,7 @@ pub(crate) struct Pod {
     pub(crate) deletion_cost: Option<i32>,
     pub(crate) created: Timestamp,
     pub(crate) ready: bool,
+    pub(crate) started: Option<Started>,
     pub(crate) deleting: bool,
     /// Whether it has succeeded or failed. Watches never show such a pod; files may.
     pub(crate) finished: bool,
@@ -100,6 +102,7 @@ impl Pod {
             spec.affinity.forget_node();
         }
         let condition = |kind| Condition::find(&status.conditions, kind);
+        let ready = condition("Ready").filter(|ready| ready.is(true));
         let mut requests = Requests::of(&spec);
         let pending = condition("PodResizePending").map_or(&*status.resize, |it| &it.reason);
         let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
@@ -123,7 +126,9 @@ impl Pod {
                 .annotation("controller.kubernetes.io/pod-deletion-cost")
                 .and_then(|cost| cost.parse().ok()),
             created: metadata.creation_timestamp,
-            ready: condition("Ready").is_some_and(|ready| ready.is(true)),
+            ready: ready.is_some(),
+            started: ready
+                .and_then(|it| Started::new(metadata.creation_timestamp, it.last_transition_time?)),
             deleting: metadata.deletion_timestamp.is_some(),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             unschedulable: condition("PodScheduled")
@@ -174,5 +179,27 @@ impl Slim for Pod {
     fn plans_alike(&self, other: &Self) -> bool {
         let Self { annotations, deletion_cost, .. } = other.clone();
         *other == Self { annotations, deletion_cost, ..self.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_has_started_once_it_is_ready() {
+        let started = |status| {
+            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": "1970-01-01T00:05:00Z"});
+            let pod = json!({
+                "metadata": {"name": "arena-1", "creationTimestamp": "1970-01-01T00:01:00Z"},
+                "spec": {"containers": [{"name": "game"}]},
+                "status": {"conditions": [ready]},
+            });
+            Pod::read(&pod.to_string(), &mut Vec::new()).unwrap().started
+        };
+        assert_eq!(started("True"), Some(Started { created: 60, ready: 300 }));
+        assert_eq!(started("False"), None);
     }
 }

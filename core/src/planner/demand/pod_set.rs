@@ -213,7 +213,10 @@ impl<'a> PodSet<'a> {
                 let change = Upcoming { at, fleet, starts, replicas, reason };
                 *next = Some(next.map_or(change, |earlier| earlier.min(change)));
             };
-            let start = before(known.from, to_buy(place).saturating_add(demand.lead));
+            let start = before(
+                known.from,
+                to_buy(place).saturating_add(demand.startup).saturating_add(demand.lead),
+            );
             if !clock.date_reached(start) {
                 note(start, true);
                 continue;
