@@ -49,6 +49,17 @@ impl Process {
         command.env_clear().kill_on_drop(true).spawn().map(Self)
     }
 
+    /// The memory that it holds of its own. Only Linux says; elsewhere it counts as one.
+    pub(super) fn memory_mib(&self) -> u32 {
+        let status =
+            self.0.id().and_then(|id| std::fs::read_to_string(format!("/proc/{id}/status")).ok());
+        let kib = |status: String| {
+            let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+            line.split_whitespace().next()?.parse::<u32>().ok()
+        };
+        status.and_then(kib).map_or(1, |kib| kib.div_ceil(1024))
+    }
+
     /// Sends these messages and gives the answer. After the outer error it is of no more use.
     pub(super) async fn ask(
         &mut self,
