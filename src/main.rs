@@ -1,5 +1,6 @@
 //! fleetnode sizes node groups from the replica decisions of fleets.
 
+mod breakdown;
 mod cli;
 mod clock;
 mod cloud;

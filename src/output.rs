@@ -49,6 +49,12 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     table.trim_fmt()
 }
 
+/// A title with its lines indented below it, unless there are none.
+pub(crate) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> Option<String> {
+    let body: String = lines.into_iter().map(|line| format!("\n  {}", plain(&line))).collect();
+    (!body.is_empty()).then(|| format!("{}:{body}", plain(title)))
+}
+
 /// Escapes control characters, so that a user's text cannot start a line or steer a terminal.
 pub(crate) fn plain(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

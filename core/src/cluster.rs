@@ -49,6 +49,8 @@ pub struct Cluster {
     pub daemon_sets: Vec<Arc<PodShape>>,
     /// The followed fleets; [`Pod::fleet`] indexes this list.
     pub fleets: Vec<Demand>,
+    /// What owns the pods of no fleet, such as `Job ci/build-7`; [`Pod::owner`] indexes this list.
+    pub owners: Vec<Arc<str>>,
     /// Each group's highest priority in cluster-autoscaler's priority expander. Higher goes first.
     pub priorities: Vec<(GroupName, i32)>,
     /// The limits that cluster-autoscaler's flags set on the whole cluster.
@@ -155,6 +157,8 @@ pub struct Pod {
     pub shape: Arc<PodShape>,
     /// Its fleet's place in [`Cluster::fleets`].
     pub fleet: Option<u32>,
+    /// Without a fleet, its owner's place in [`Cluster::owners`].
+    pub owner: u32,
     pub role: Role,
     pub kind: PodKind,
     /// Whether it is an idle replica that can take a session now.

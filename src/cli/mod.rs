@@ -1,5 +1,6 @@
 //! The command line: one module for each command.
 
+mod assumed;
 mod certificates;
 mod demo;
 mod doctor;
@@ -12,6 +13,7 @@ mod release;
 mod run;
 mod scalers;
 mod simulate;
+mod why;
 
 use std::process::ExitCode;
 
@@ -40,6 +42,10 @@ enum Command {
     Owner(owner::Args),
     /// Show what `run` would do now, and why
     Plan(plan::Args),
+    /// Ask the running service what keeps a node, sizes a group, or makes a fleet wait
+    Why(why::Args),
+    /// Forward the running service's page to this machine
+    Page(why::PageArgs),
     /// Undo what fleetnode left on the groups: MinSize, its tags, its scale-in protection
     Release(release::Args),
     /// Replay a demand trace and compare strategies
@@ -64,6 +70,8 @@ impl Command {
             Self::Groups(args) => groups::run(args).await,
             Self::Owner(args) => owner::run(args).await,
             Self::Plan(args) => plan::run(args).await,
+            Self::Why(args) => why::run(args).await,
+            Self::Page(args) => why::page(args).await,
             Self::Release(args) => release::run(args).await,
             Self::Simulate(args) => simulate::run(args),
             Self::Doctor(args) => doctor::run(args).await,

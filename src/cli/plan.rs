@@ -1,18 +1,21 @@
 //! The `plan` command: what `run` would do, from a cluster or from manifests.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use fleetnode_core::cloud::Group;
 use fleetnode_core::planner::{GroupPlan, Plan, Settings};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::assumed;
 use super::flags::PlanFlags;
 use crate::cloud::{self, GroupFlags};
 use crate::failure::Failure;
 use crate::fleets::{Manifests, Watches};
 use crate::kubernetes::store::HomeFlags;
 use crate::kubernetes::{self, ClusterFlags};
-use crate::output::{self, Format, OutputFlags, plain};
+use crate::output::{self, Format, OutputFlags, section};
 use crate::service::plan_once;
 
 #[derive(Debug, clap::Args)]
@@ -20,6 +23,10 @@ pub(super) struct Args {
     /// Read these manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
     #[arg(short = 'f', long = "filename", env = "FLEETNODE_FILENAME", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// With -f, a made-up group in place of AWS's, with this much allocatable; it also takes pods, other resources, min, max, price and label.KEY (repeatable)
+    #[arg(long, env = "FLEETNODE_ASSUME_GROUP", value_name = "NAME:cpu=Q,memory=Q[,...]")]
+    #[arg(value_parser = assumed::group, requires = "files")]
+    assume_group: Vec<Arc<Group>>,
     /// Plan for this time, such as 2031-03-08T18:00:00+01:00 [default: now]
     #[arg(long, env = "FLEETNODE_AT", value_name = "RFC3339", value_parser = instant)]
     at: Option<Timestamp>,
@@ -41,7 +48,9 @@ fn instant(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
-    args.groups.selection()?;
+    if args.assume_group.is_empty() {
+        args.groups.selection()?;
+    }
     let plan = if args.files.is_empty() { live(&args).await? } else { from_files(&args).await? };
     match args.output.output {
         Format::Json => output::print_json(&plan),
@@ -51,8 +60,10 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
 
 async fn from_files(args: &Args) -> Result<Plan, Failure> {
     let manifests = Manifests::read(&args.files)?;
-    let groups =
-        cloud::connect_with_prices(&args.groups, args.plan.settings().retire).await?.groups();
+    let groups = match &args.assume_group[..] {
+        [] => cloud::connect_with_prices(&args.groups, args.plan.settings().retire).await?.groups(),
+        groups => assumed::sorted(groups)?,
+    };
     let at = args.at.unwrap_or_else(Timestamp::now);
     let settings = Settings { from_files: true, ..args.plan.settings() };
     Ok(plan_once(manifests.cluster(&groups, at), groups, settings, None, at).await)
@@ -77,8 +88,10 @@ fn describe(plan: &Plan) -> String {
     let mut sections = vec![output::table(&header, plan.groups.iter().flat_map(rows))];
     for group in &plan.groups {
         let warnings = group.warnings.iter().map(|warning| format!("warning: {warning}"));
+        let table = crate::breakdown::lines(&group.breakdown);
         let reasons = group.reasons.iter().map(ToString::to_string);
-        sections.extend(section(group.name.as_str(), reasons.chain(warnings)));
+        sections
+            .extend(section(group.name.as_str(), table.into_iter().chain(reasons).chain(warnings)));
     }
     let unplaced = plan.unplaced.iter();
     let unplaced = unplaced.map(|it| format!("{} of {}: {}", it.replicas, it.fleet, it.reason));
@@ -88,7 +101,7 @@ fn describe(plan: &Plan) -> String {
         || "none".to_owned(),
         |next| format!("{:.0} {}: {}", next.at, next.fleet, next.reason),
     );
-    sections.extend(section("Next known change", [next].into_iter()));
+    sections.extend(section("Next known change", [next]));
     sections.join("\n\n")
 }
 
@@ -101,9 +114,4 @@ fn rows(group: &GroupPlan) -> Vec<Vec<String>> {
     let blanks = vec![String::new(); first.len()];
     first.push(fleets.next().unwrap_or_else(|| "-".to_owned()));
     [first].into_iter().chain(fleets.map(|fleet| [&blanks[..], &[fleet]].concat())).collect()
-}
-
-fn section(title: &str, lines: impl Iterator<Item = String>) -> Option<String> {
-    let body: String = lines.map(|line| format!("\n  {}", plain(&line))).collect();
-    (!body.is_empty()).then(|| format!("{}:{body}", plain(title)))
 }

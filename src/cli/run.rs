@@ -133,7 +133,8 @@ async fn serve(
     };
     let engine = Engine::new(Executor::new(gate.clone(), backends, args.plan.mode, steady_clock()));
 
-    let serving = status.clone().serve_engine(engine.clone(), ports.grpc, stop.clone());
+    let serving =
+        status.clone().serve_engine(engine.clone(), watches.clone(), ports.grpc, stop.clone());
     let serving = supervisor.spawn("the gRPC server", serving);
     let events = serve::publish_events(client.clone(), &store, &engine);
     supervisor.spawn("the publisher of Events", events);

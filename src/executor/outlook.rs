@@ -7,7 +7,7 @@ use std::time::Duration;
 use fleetnode_core::cloud::{Group, GroupName, Instance};
 use fleetnode_core::cluster::{Cluster, Node};
 use fleetnode_core::demand::FleetRef;
-use fleetnode_core::planner::{GroupPlan, Plan, Settings, Snapshot};
+use fleetnode_core::planner::{GroupPlan, Plan, Settings, Snapshot, add_breakdowns};
 use rustc_hash::FxHashMap;
 
 /// What the executor and the servers work from.
@@ -37,6 +37,13 @@ impl Outlook {
             boot_times: &self.boot_times,
             settings: &self.settings,
         }
+    }
+
+    /// The plan, with each group's size broken down.
+    pub(crate) fn explained(&self) -> Plan {
+        let mut plan = Plan::clone(&self.plan);
+        add_breakdowns(&self.snapshot(), &mut plan);
+        plan
     }
 
     pub(crate) fn group(&self, name: &GroupName) -> Option<&Group> {

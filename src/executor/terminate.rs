@@ -37,8 +37,10 @@ impl GroupWriter<'_> {
         self.check_settled(group).await?;
         // A call with no reply may yet end its instance, and lower desired capacity for it.
         let (mut unanswered, now) = (self.record().ending, self.now());
-        // A stale reply can bring back the size from before a terminate, but not its instance.
-        let gone = group.missing();
+        // A stale reply can bring back the size from before a terminate or a cancel, ours or the last
+        // leader's, but not the instances.
+        let raised = self.state.asked_at.or(self.state.bought_at).is_some();
+        let gone = if raised && unanswered.is_empty() { 0 } else { group.missing() };
         unanswered.retain(|id, at| {
             elapsed(*at, now) < LATE_WRITES && group.instance(id).is_some_and(Instance::is_live)
         });

@@ -14,11 +14,12 @@ use tokio_util::sync::CancellationToken;
 use super::draft::{Context, Decision, Decisions};
 use super::kind::View;
 use super::occupants::{self, Occupant};
+use super::residents::{self, Resident};
 use super::sessions::{self, Judges};
 use super::{WATCHED, owners};
 use crate::failure::Failure;
 use crate::kubernetes::api::ApiError;
-use crate::kubernetes::slim::Target;
+use crate::kubernetes::slim::{Pod, Target};
 use crate::kubernetes::{Cache, Kind, Lookup, Name, Objects, Samples, Versions};
 
 /// How long a decision stands in for a write that the watch has yet to show.
@@ -72,13 +73,7 @@ impl Watches {
             decisions.retain(|_, decision| decision.until > now);
             decisions.clone()
         };
-        let context = Context {
-            groups,
-            now,
-            decisions: &decisions,
-            samples: &self.samples,
-            from_files: false,
-        };
+        let context = self.context(groups, now, &decisions);
         let mut cluster = super::cluster(&self.read(), &context);
         cluster.stale = stale;
         cluster.problems.extend(problems);
@@ -106,15 +101,24 @@ impl Watches {
     pub(super) async fn occupants(&self, node: &str) -> Result<Vec<Occupant>, ApiError> {
         let (fresh, versions) = self.read_node(node).await?;
         let (cached, decisions) = (self.read(), Decisions::default());
-        let (view, samples) = (view(&fresh, &cached), &*self.samples);
-        let context = Context {
-            groups: &[],
-            now: view.now,
-            decisions: &decisions,
-            samples,
-            from_files: false,
-        };
-        Ok(occupants::of(&mut super::followed(&cached, &context), view, &versions))
+        let context = self.context(&[], Timestamp::now(), &decisions);
+        Ok(occupants::of(&mut super::followed(&cached, &context), view(&fresh, &cached), &versions))
+    }
+
+    /// The pods that pass the test, as the watches show them.
+    pub(crate) fn residents(&self, test: impl Fn(&Pod) -> bool) -> Vec<Resident> {
+        let (cached, decisions) = (self.read(), Decisions::default());
+        let context = self.context(&[], Timestamp::now(), &decisions);
+        residents::find(&mut super::followed(&cached, &context), test)
+    }
+
+    fn context<'a>(
+        &'a self,
+        groups: &'a [Arc<Group>],
+        now: Timestamp,
+        decisions: &'a Decisions,
+    ) -> Context<'a> {
+        Context { groups, now, decisions, samples: &self.samples, from_files: false }
     }
 
     /// The node's pods, and whatever could make one of them a session.

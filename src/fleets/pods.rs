@@ -66,6 +66,7 @@ pub(super) fn place<'s, 'a: 's>(
         }
     }
     cluster.daemon_sets = sorter.daemon_sets(objects, shapes);
+    cluster.owners = sorter.owner_names;
 }
 
 /// Finds the fleet of each pod that it is shown, as [`place`] does.
@@ -105,6 +106,9 @@ struct Sorter<'f, 'a> {
     by_owner: FxHashMap<(&'a Name, &'a Target), Lineage>,
     by_labels: FxHashMap<(&'a Name, &'a LabelSet, bool), Option<usize>>,
     newest_daemons: FxHashMap<(&'a Name, &'a Name), &'a Pod>,
+    /// The owners of pods of no fleet, and each one's place among those names.
+    owner_names: Vec<Arc<str>>,
+    owners: FxHashMap<(&'a Name, Option<&'a Target>), u32>,
 }
 
 /// Where a pod's chain of owners leads.
@@ -132,6 +136,8 @@ impl<'f, 'a> Sorter<'f, 'a> {
             by_owner: FxHashMap::default(),
             by_labels: FxHashMap::default(),
             newest_daemons: FxHashMap::default(),
+            owner_names: Vec::new(),
+            owners: FxHashMap::default(),
         }
     }
 
@@ -159,6 +165,7 @@ impl<'f, 'a> Sorter<'f, 'a> {
         planned::Pod {
             shape,
             fleet: member.and_then(|(place, _)| u32::try_from(place).ok()),
+            owner: if member.is_none() && !pod.daemon { self.owner(pod) } else { 0 },
             role,
             kind: sessions::kind(pod, verdict),
             pinned: verdict.session.is_some()
@@ -168,6 +175,19 @@ impl<'f, 'a> Sorter<'f, 'a> {
             unschedulable: pod.unschedulable && pod.node.is_none(),
             ready: verdict.ready && role != Role::Terminating && verdict.session.is_none(),
         }
+    }
+
+    fn owner(&mut self, pod: &'a Pod) -> u32 {
+        let (namespace, objects) = (&pod.namespace, self.fleets.objects);
+        *self.owners.entry((namespace, pod.owner.as_ref())).or_insert_with(|| {
+            // People know a ReplicaSet by its Deployment.
+            let above = |owner| objects.workload(namespace, owner)?.meta.owner.as_ref();
+            self.owner_names.push(match pod.owner.as_ref().map(|it| above(it).unwrap_or(it)) {
+                Some(Target { kind, name, .. }) => format!("{kind} {namespace}/{name}").into(),
+                None => format!("no controller, in {namespace}").into(),
+            });
+            self.owner_names.len() as u32 - 1
+        })
     }
 
     /// The pod's fleet, and whether it is of an older template.

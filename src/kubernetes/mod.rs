@@ -20,6 +20,7 @@ mod shapes;
 pub(crate) mod slim;
 pub(crate) mod store;
 mod table;
+pub(crate) mod tunnel;
 mod watcher;
 
 pub(crate) use cache::Cache;

@@ -43,6 +43,10 @@ impl HomeFlags {
         self.namespace.is_none() && self.name == DEFAULT_NAME
     }
 
+    pub(crate) fn has_namespace(&self) -> bool {
+        self.namespace.is_some()
+    }
+
     pub(crate) fn open(&self, client: &kube::Client) -> Store {
         let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
         Store {

@@ -1,9 +1,10 @@
-//! Kubernetes Events for what the executor does, on the fleets that caused it and on the Node.
+//! Kubernetes Events for what the executor does, and for what a plan cannot do.
 
 use std::collections::HashMap;
 
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::gate::Gate;
+use fleetnode_core::planner::{Plan, Unplaced};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::broadcast::error::RecvError;
@@ -33,16 +34,28 @@ pub(crate) fn publish_events(
         name: Some(format!("{}-groups", home.name)),
         ..Default::default()
     };
-    let (mut actions, gate) = (engine.actions(), engine.gate().clone());
+    let (mut actions, mut plans, gate) = (engine.actions(), engine.plans(), engine.gate().clone());
+    plans.mark_changed();
     let mut events = Events { client, gate, home, recorders: HashMap::new(), complaint: None };
     async move {
+        let mut told = None;
         loop {
-            match actions.recv().await {
-                Ok(action) => events.publish(&action).await,
-                Err(RecvError::Lagged(lost)) => {
-                    tracing::warn!("dropped {lost} Events; the log has them")
+            tokio::select! {
+                action = actions.recv() => match action {
+                    Ok(action) => events.publish(&action).await,
+                    Err(RecvError::Lagged(lost)) => {
+                        tracing::warn!("dropped {lost} Events; the log has them")
+                    }
+                    Err(RecvError::Closed) => return,
+                },
+                Ok(()) = plans.changed() => {
+                    // A new leader says again what the last may not have.
+                    let plan = plans.borrow_and_update().clone().filter(|_| events.gate.permit().is_ok());
+                    if let Some(plan) = &plan {
+                        events.publish_obstacles(plan, told.as_deref()).await;
+                    }
+                    told = plan;
                 }
-                Err(RecvError::Closed) => return,
             }
         }
     }
@@ -70,29 +83,56 @@ impl Events {
             objects.push((self.home.clone(), action.text(None)));
         }
         objects.extend(action.node.as_deref().map(|it| (node_reference(it), action.text(None))));
-        let Ok(permit) = self.gate.permit() else { return };
+        let type_ = if action.kind.is_warning() { EventType::Warning } else { EventType::Normal };
         for (object, text) in &objects {
-            let event = Event {
-                type_: if action.kind.is_warning() {
-                    EventType::Warning
-                } else {
-                    EventType::Normal
-                },
-                reason: action.kind.reason().to_owned(),
-                note: Some(shorten(&without_arns(text), NOTE_BYTES)),
-                action: "SizeGroup".to_owned(),
-                secondary: None,
-            };
-            let recorder = self.recorder(text);
-            let doing = || "publish an Event".to_owned();
-            let failure = write(&permit, doing, recorder.publish(&event, object)).await.err();
-            if let Some(error) = &failure
-                && failure != self.complaint
-            {
-                tracing::warn!("{error}");
-            }
-            self.complaint = failure;
+            self.send(object, type_, action.kind.reason(), text).await;
         }
+    }
+
+    /// Tells of fleets that get no node, and of rolls that have halted, when that begins.
+    async fn publish_obstacles(&mut self, plan: &Plan, last: Option<&Plan>) {
+        let (home, mut news) = (self.home.clone(), Vec::new());
+        for Unplaced { fleet, replicas, reason, object, .. } in plan.newly_unplaced(last) {
+            let object = object.as_deref().map_or_else(|| home.clone(), reference);
+            news.push((
+                object,
+                "ReplicasUnplaced",
+                format!("no node is bought for {replicas} of {fleet}: {reason}"),
+            ));
+        }
+        for group in &plan.groups {
+            let Some(halt) = &group.retire.halt else { continue };
+            let mut before = last.iter().flat_map(|last| &last.groups);
+            if !before.any(|it| it.name == group.name && it.retire.halt == group.retire.halt) {
+                news.push((
+                    home.clone(),
+                    "ReplacingHalted",
+                    format!("replacing the nodes of {} has halted: {halt}", group.name),
+                ));
+            }
+        }
+        for (object, reason, text) in news {
+            self.send(&object, EventType::Warning, reason, &text).await;
+        }
+    }
+
+    async fn send(&mut self, object: &ObjectReference, type_: EventType, reason: &str, text: &str) {
+        let Ok(permit) = self.gate.permit() else { return };
+        let event = Event {
+            type_,
+            reason: reason.to_owned(),
+            note: Some(shorten(&without_arns(text), NOTE_BYTES)),
+            action: "SizeGroup".to_owned(),
+            secondary: None,
+        };
+        let (recorder, doing) = (self.recorder(text), || "publish an Event".to_owned());
+        let failure = write(&permit, doing, recorder.publish(&event, object)).await.err();
+        if let Some(error) = &failure
+            && failure != self.complaint
+        {
+            tracing::warn!("{error}");
+        }
+        self.complaint = failure;
     }
 
     fn recorder(&mut self, message: &str) -> Recorder {

@@ -1,19 +1,26 @@
-//! `/healthz`, `/readyz` and `/metrics` for everyone, and `/plan` for callers on loopback.
+//! `/healthz`, `/readyz` and `/metrics` for everyone, and the page, `/plan`, `/nodes` and `/why` for
+//! callers on loopback.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use fleetnode_core::planner::{Plan, node_reports};
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
 use http::uri::Authority;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::Status;
 use super::listener::Loopback;
+use super::why::Sources;
+use crate::executor::Outlook;
+use crate::output::plain;
 
 const STARTING: (StatusCode, &str) = (
     StatusCode::SERVICE_UNAVAILABLE,
@@ -21,18 +28,23 @@ const STARTING: (StatusCode, &str) = (
 );
 const LOOPBACK_ONLY: (StatusCode, &str) = (
     StatusCode::FORBIDDEN,
-    "this is served on loopback only; use kubectl port-forward, and ask localhost\n",
+    "this is served on loopback only; use `fleetnode page` or kubectl port-forward, and ask localhost\n",
 );
 
 pub(super) fn router(status: Arc<Status>) -> Router {
-    let private = Router::new().route("/plan", get(plan)).route_layer(from_fn(loopback_only));
+    let private = Router::new()
+        .route("/", get(page))
+        .route("/plan", get(plan))
+        .route("/nodes", get(nodes))
+        .route("/why", get(why))
+        .route_layer(from_fn(loopback_only));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape))
         .merge(private)
         .with_state(status)
-        .fallback((StatusCode::NOT_FOUND, "try /healthz, /readyz, /metrics or /plan\n"))
+        .fallback((StatusCode::NOT_FOUND, "try /, /plan, /nodes, /metrics, /healthz or /readyz\n"))
 }
 
 /// The host must be local too, or a web page could reach a port-forward by DNS rebinding, and a
@@ -54,17 +66,71 @@ async fn ready(State(status): State<Arc<Status>>) -> (StatusCode, &'static str) 
     if status.is_ready() { (StatusCode::OK, "ok\n") } else { STARTING }
 }
 
+/// Answers from the latest plan. That takes a pass over every pod, so it has a thread of its own.
+async fn explain(
+    status: Arc<Status>,
+    answer: impl FnOnce(&Status, &Outlook, &Plan) -> Response + Send + 'static,
+) -> Response {
+    let answer = tokio::task::spawn_blocking(move || {
+        let (engine, _) = status.service.get()?;
+        let outlook = engine.outlook()?;
+        status.history.lock().follow(&outlook, Timestamp::now());
+        Some(answer(&status, &outlook, &engine.report(&outlook)))
+    });
+    answer.await.ok().flatten().unwrap_or_else(|| STARTING.into_response())
+}
+
+async fn page(State(status): State<Arc<Status>>) -> Response {
+    explain(status, |status, outlook, plan| {
+        let (history, leads) = (status.history.lock(), status.leadership.is_leader());
+        let page = super::page::render(outlook, plan, &history, leads, Timestamp::now());
+        ([(CONTENT_SECURITY_POLICY, super::page::POLICY)], axum::response::Html(page))
+            .into_response()
+    })
+    .await
+}
+
 async fn plan(State(status): State<Arc<Status>>) -> Response {
-    let plan = status.engine.get().and_then(|engine| engine.report());
-    let Some(plan) = plan else { return STARTING.into_response() };
-    text("application/json", serde_json::to_string_pretty(&plan).map(|json| json + "\n"))
+    explain(status, |_, _, plan| json(plan)).await
+}
+
+async fn nodes(State(status): State<Arc<Status>>) -> Response {
+    explain(status, |_, outlook, plan| json(&node_reports(&outlook.snapshot(), plan))).await
+}
+
+#[derive(Deserialize)]
+struct Question {
+    name: String,
+    /// `text`, or else the answer is JSON.
+    format: Option<String>,
+}
+
+async fn why(State(status): State<Arc<Status>>, Query(question): Query<Question>) -> Response {
+    explain(status, move |status, outlook, plan| {
+        let (history, now) = (&*status.history.lock(), Timestamp::now());
+        let watches = status.service.get().map(|(_, watches)| watches);
+        let text = |code, text| (code, [(X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response();
+        match (Sources { outlook, plan, history, watches, now }).why(&question.name) {
+            Ok(answer) if question.format.as_deref() == Some("text") => {
+                text(StatusCode::OK, answer.to_text(now))
+            }
+            Ok(answer) => json(&answer),
+            Err(unknown) => text(StatusCode::NOT_FOUND, plain(&unknown) + "\n"),
+        }
+    })
+    .await
 }
 
 async fn scrape(State(status): State<Arc<Status>>, request: Request) -> Response {
     let fleet_names = status.fleet_names || is_local(&request);
-    let metrics =
-        status.metrics.encode(status.engine.get(), status.leadership.is_leader(), fleet_names);
-    text("application/openmetrics-text; version=1.0.0; charset=utf-8", metrics)
+    text(
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        status.metrics.encode(&status, fleet_names),
+    )
+}
+
+fn json(value: &impl Serialize) -> Response {
+    text("application/json", serde_json::to_string_pretty(value).map(|json| json + "\n"))
 }
 
 fn text(media: &'static str, body: Result<String, impl ToString>) -> Response {
@@ -102,9 +168,15 @@ mod tests {
             ("127.0.0.1", "127.0.0.1", "fleetnode.fleetnode.svc:8087"),
             ("127.0.0.1", "127.0.0.1", "localhost.example.test"),
         ] {
-            for (path, want) in
-                [("/plan", 403), ("/healthz", 200), ("/readyz", 503), ("/metrics", 200)]
-            {
+            for (path, want) in [
+                ("/", 403),
+                ("/plan", 403),
+                ("/nodes", 403),
+                ("/why?name=a", 403),
+                ("/healthz", 200),
+                ("/readyz", 503),
+                ("/metrics", 200),
+            ] {
                 assert_eq!(
                     code(peer, local, host, path).await,
                     want,

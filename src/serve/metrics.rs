@@ -1,17 +1,18 @@
 //! Prometheus metrics. Sizes are read at each scrape, so a group that is gone leaves no series.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::{self, Debug};
 use std::sync::atomic::AtomicU64;
 
 use fleetnode_core::cloud::{CloudStats, Group};
 use fleetnode_core::cluster::Node;
-use fleetnode_core::planner::GroupPlan;
+use fleetnode_core::planner::{GroupPlan, Purpose};
 use fleetnode_core::retiring::Cause;
 use fleetnode_core::time::elapsed;
 use jiff::Timestamp;
+use prometheus_client::encoding::EncodeCounterValue;
 use prometheus_client::encoding::text::{encode, encode_registry};
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{Atomic, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -19,20 +20,24 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::usage;
+use super::Status;
+use super::history::History;
 use crate::executor::Outlook;
 use crate::service::Engine;
 
 type Labels = Vec<(&'static str, String)>;
 type GroupGauge = (&'static str, &'static str, fn(&GroupPlan) -> f64);
 
-const GROUP_GAUGES: [GroupGauge; 7] = [
+const GROUP_GAUGES: [GroupGauge; 8] = [
     ("group_floor_nodes", "Nodes that the group needs", |group| group.floor.into()),
     ("group_desired_nodes", "The group's desired capacity", |group| group.desired.into()),
     ("group_ready_nodes", "Nodes that are ready and take pods", |group| group.ready.into()),
     ("group_min_nodes", "The operator's minimum", |group| group.min.into()),
     ("group_max_nodes", "The operator's maximum", |group| group.max.into()),
     ("group_waiting_pods", "Decided replicas that have no node yet", |group| group.waiting.into()),
+    ("group_outdated_instances", "Instances unlike those that it launches now", |group| {
+        group.outdated.into()
+    }),
     ("group_boot_seconds", "Time from launch to a Ready node", |group| {
         group.boot_time.as_secs_f64()
     }),
@@ -87,13 +92,9 @@ impl Metrics {
         }
     }
 
-    pub(super) fn encode(
-        &self,
-        engine: Option<&Engine>,
-        leads: bool,
-        fleet_names: bool,
-    ) -> Result<String, fmt::Error> {
+    pub(super) fn encode(&self, status: &Status, fleet_names: bool) -> Result<String, fmt::Error> {
         let mut now = Scrape(Registry::with_prefix("fleetnode"));
+        let (engine, leads) = (status.service.get().map(|it| &it.0), status.leadership.is_leader());
         let outlook = engine.and_then(Engine::outlook);
         now.gauge("leader", "Whether this replica may write", leads);
         now.gauge("ready", "Whether the first plan has been made", outlook.is_some());
@@ -103,7 +104,10 @@ impl Metrics {
         if let Some((engine, outlook)) = engine.zip(outlook) {
             now.plan(&outlook);
             now.groups(&outlook, engine);
-            now.usage(&outlook);
+            let mut history = status.history.lock();
+            history.follow(&outlook, Timestamp::now());
+            now.usage(&outlook, &history);
+            now.totals(&history, fleet_names);
             now.retiring(&outlook);
             now.fleets(&outlook, fleet_names);
         }
@@ -139,8 +143,12 @@ impl Scrape {
         self.0.register(name, help, family);
     }
 
-    fn counters(&mut self, name: &str, help: &str, rows: impl Iterator<Item = (Labels, u64)>) {
-        let family = Family::<Labels, Counter>::default();
+    fn counters<N>(&mut self, name: &str, help: &str, rows: impl Iterator<Item = (Labels, N)>)
+    where
+        AtomicU64: Atomic<N>,
+        N: EncodeCounterValue + Debug + Send + Sync + 'static,
+    {
+        let family = Family::<Labels, Counter<N, AtomicU64>>::default();
         for (labels, count) in rows {
             family.get_or_create(&labels).inc_by(count);
         }
@@ -190,13 +198,28 @@ impl Scrape {
         self.gauges("group_changes_failing", "Whether a change to it is being retried", failing);
     }
 
-    fn usage(&mut self, outlook: &Outlook) {
-        let filled = |group: &Group| {
-            let each =
-                nodes(outlook, group).map(|it| usage::filled(&it.shape.allocatable, &it.pods));
-            each.fold(0.0, |sum, share| sum + share)
-        };
-        let groups = Vec::from_iter(outlook.groups.iter().map(|group| (group, filled(group))));
+    fn usage(&mut self, outlook: &Outlook, history: &History) {
+        let histories = || outlook.groups.iter().zip(history.groups.values());
+        let unused =
+            histories().map(|(group, it)| (group_label(group), it.never_used(Timestamp::now())));
+        self.gauges(
+            "group_never_used_nodes",
+            "Nodes that have long had no pod since they joined",
+            unused,
+        );
+        let removed = histories().flat_map(|(group, it)| {
+            let labels =
+                |used: bool| [group_label(group), vec![("used", used.to_string())]].concat();
+            [(labels(false), it.removed[0]), (labels(true), it.removed[1])]
+        });
+        self.counters(
+            "removed_nodes",
+            "Nodes that have gone, by whether they ever ran a pod",
+            removed,
+        );
+        let filled =
+            histories().map(|(group, it)| (group, it.nodes_for(|it| it == Purpose::Sessions)));
+        let groups = Vec::from_iter(filled);
         let rows = groups.iter().map(|(group, filled)| (group_label(group), *filled));
         self.gauges("group_filled_nodes", "The nodes that sessions fill", rows);
         let rows = groups.iter().map(|(group, filled)| {
@@ -204,6 +227,22 @@ impl Scrape {
             (group_label(group), ratio)
         });
         self.gauges("group_bill_over_use_ratio", "Desired capacity over filled nodes", rows);
+    }
+
+    /// Without `names`, a group's fleets share a series for each purpose.
+    fn totals(&mut self, history: &History, names: bool) {
+        let totals = history.groups.iter().flat_map(|(group, history)| {
+            history.totals.iter().map(move |((purpose, fleet), total)| {
+                let mut labels =
+                    vec![("group", group.to_string()), ("purpose", purpose.as_str().to_owned())];
+                labels.extend((names && !fleet.is_empty()).then(|| ("fleet", fleet.clone())));
+                (labels, total)
+            })
+        });
+        let seconds = totals.clone().map(|(labels, total)| (labels, total.node_seconds));
+        self.counters("node_seconds", "Node time, by what it was for", seconds);
+        let cost = totals.filter_map(|(labels, total)| Some((labels, total.cost?)));
+        self.counters("node_cost", "What that time cost, where a price is known", cost);
     }
 
     fn retiring(&mut self, outlook: &Outlook) {

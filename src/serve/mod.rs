@@ -1,18 +1,24 @@
-//! What the service offers to others: gRPC, HTTP, metrics and events.
+//! What the service offers to others: gRPC, HTTP, the page, metrics and Events.
 
 mod events;
 mod flags;
 mod grpc;
+mod history;
 mod http;
 mod listener;
 mod metrics;
+mod page;
 mod tls;
-mod usage;
+mod why;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use events::publish_events;
@@ -21,8 +27,10 @@ pub(crate) use listener::Listener;
 pub(crate) use tls::Tls;
 
 use crate::failure::Failure;
+use crate::fleets::Watches;
 use crate::kubernetes::leader::Leadership;
 use crate::service::Engine;
+use history::History;
 use metrics::Metrics;
 
 /// The service's ports, bound and not yet served.
@@ -38,7 +46,8 @@ pub(crate) struct Ports {
 pub(crate) struct Status {
     leadership: Leadership,
     metrics: Arc<Metrics>,
-    engine: OnceLock<Engine>,
+    service: OnceLock<(Engine, Watches)>,
+    history: Mutex<History>,
     ready: AtomicBool,
     /// Whether metrics name fleets to callers off loopback too.
     fleet_names: bool,
@@ -65,8 +74,15 @@ impl ServeFlags {
 
 impl Status {
     pub(crate) fn new(leadership: Leadership, fleet_names: bool) -> Arc<Self> {
-        let (engine, ready) = Default::default();
-        Arc::new(Self { leadership, metrics: Arc::new(Metrics::new()), engine, ready, fleet_names })
+        let (service, history, ready) = Default::default();
+        Arc::new(Self {
+            leadership,
+            metrics: Arc::new(Metrics::new()),
+            service,
+            history,
+            ready,
+            fleet_names,
+        })
     }
 
     pub(crate) fn set_ready(&self) {
@@ -87,17 +103,38 @@ impl Status {
     pub(crate) async fn serve_engine(
         self: Arc<Self>,
         engine: Engine,
+        watches: Watches,
         grpc: Option<Listener>,
         stop: CancellationToken,
     ) {
-        let engine = self.engine.get_or_init(|| engine);
+        let (engine, _) = self.service.get_or_init(|| (engine, watches));
         let grpc = async {
             if let Some(port) = grpc {
                 let (leadership, metrics) = (self.leadership.clone(), self.metrics.clone());
                 grpc::serve(port, engine.clone(), leadership, metrics, stop.clone()).await;
             }
         };
-        tokio::join!(grpc, stop.run_until_cancelled(self.metrics.follow(engine)));
+        let follow = async { tokio::join!(self.metrics.follow(engine), self.keep_history(engine)) };
+        tokio::join!(grpc, stop.run_until_cancelled(follow));
+    }
+
+    async fn keep_history(&self, engine: &Engine) {
+        let mut actions = engine.actions();
+        engine.ready().await;
+        let (mut ticks, mut last) = (tokio::time::interval(history::TICK), Instant::now());
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => {
+                    let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
+                    // Only the leader counts, so that a sum over the replicas is right.
+                    let passed = if self.leadership.is_leader() { passed } else { Duration::ZERO };
+                    if let Some(outlook) = engine.outlook() {
+                        self.history.lock().tick(&outlook, passed, Timestamp::now());
+                    }
+                }
+                Ok(action) = actions.recv() => self.history.lock().note(action, Timestamp::now()),
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetnode_core::gate::{Permit, Term};
-use fleetnode_core::planner::{Reason, Settings};
+use fleetnode_core::planner::{Reason, Settings, Unplaced};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -132,6 +132,12 @@ fn log_news(last: Option<&Outlook>, next: &Outlook) {
         last.iter().flat_map(|last| &last.plan.warnings).collect();
     for warning in next.plan.warnings.iter().filter(|warning| !known.contains(warning)) {
         tracing::warn!("{}", plain(warning));
+    }
+    for Unplaced { fleet, replicas, reason, .. } in
+        next.plan.newly_unplaced(last.map(|it| &*it.plan))
+    {
+        let line = plain(&format!("no node is bought for {replicas} of {fleet}: {reason}"));
+        tracing::warn!(fleet, "{line}");
     }
     for plan in &next.plan.groups {
         let (group, before) =

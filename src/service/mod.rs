@@ -68,13 +68,13 @@ impl Engine {
         self.plans.subscribe()
     }
 
-    /// The latest plan, with the changes that are failing among each group's warnings.
-    pub(crate) fn report(&self) -> Option<Plan> {
-        let mut plan = Plan::clone(&self.outlook()?.plan);
+    /// A plan with its breakdowns, and with the changes that are failing among each group's warnings.
+    pub(crate) fn report(&self, outlook: &Outlook) -> Plan {
+        let mut plan = outlook.explained();
         for group in &mut plan.groups {
             group.warnings.extend(self.executor.failures(&group.name));
         }
-        Some(plan)
+        plan
     }
 
     /// Whether a change to the group has failed and is being retried.

@@ -99,7 +99,7 @@ pub(crate) async fn plan_once(
             groups = groups.into_iter().map(|group| records.restore_tags(group)).collect();
         }
     }
-    Plan::clone(&planning.plan(cluster, groups, at).plan)
+    planning.plan(cluster, groups, at).explained()
 }
 
 #[cfg(test)]

@@ -11,11 +11,13 @@
 //! | `retiring` | Which nodes are closed, emptied, or opened again? |
 //! | `explanation` | Why? |
 
+mod breakdown;
 mod clock;
 mod demand;
 mod explanation;
 mod floor;
 mod input;
+mod keeping;
 mod memory;
 mod placement;
 mod plan;
@@ -24,8 +26,12 @@ mod retiring;
 mod shortfall;
 mod survey;
 
+pub use breakdown::{add_breakdowns, breakdowns};
+pub use explanation::row::{Nodes, Owner, Purpose, Row};
+pub use explanation::words::Count;
 pub use explanation::{Fit, Reason, Reasons, Unplaced};
 pub use input::{DEFAULT_BOOT_TIME, Settings, Snapshot};
+pub use keeping::{Keeper, NodeReport, NodeState, Stay, node_reports};
 pub use memory::{Memory, StoredMemory};
 pub use placement::budget::ClusterLimit;
 pub use plan::{FleetShare, GroupPlan, NextChange, Plan};

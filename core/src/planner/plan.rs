@@ -6,6 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use super::explanation::row::Row;
+use super::explanation::sizing::Sizing;
 use super::explanation::{Reasons, Unplaced};
 use super::retiring::steps::RetireSteps;
 use super::survey::ownership::Ownership;
@@ -37,6 +39,16 @@ impl Plan {
     pub fn wake_in(&self) -> Option<Duration> {
         self.wake_at.map(|wake| elapsed(self.at, wake))
     }
+
+    /// The unplaced replicas that the last plan did not list, or not for that reason.
+    pub fn newly_unplaced<'a>(
+        &'a self,
+        last: Option<&'a Self>,
+    ) -> impl Iterator<Item = &'a Unplaced> {
+        let key = |it: &'a Unplaced| (&it.fleet, &it.reason);
+        let known = last.map_or(&[][..], |last| &last.unplaced);
+        self.unplaced.iter().filter(move |it| known.binary_search_by_key(&key(it), key).is_err())
+    }
 }
 
 /// What one group needs.
@@ -54,6 +66,10 @@ pub struct GroupPlan {
     pub target: u32,
     /// The arithmetic behind the floor.
     pub reasons: Reasons,
+    /// What its [`size`](Self::size) is the sum of, once [`add_breakdowns`](super::add_breakdowns) has run.
+    pub breakdown: Vec<Row>,
+    #[serde(skip)]
+    pub(super) sizing: Sizing,
     /// Risky settings, and what keeps the group from being counted on.
     pub warnings: Vec<String>,
     /// The fleets that make up the floor.
@@ -89,6 +105,13 @@ pub struct GroupPlan {
     pub model: Option<Arc<NodeShape>>,
 }
 
+impl GroupPlan {
+    /// The nodes that it has, or is to have if that is more.
+    pub fn size(&self) -> u32 {
+        self.desired.max(self.target).max(self.floor)
+    }
+}
+
 /// One fleet's part in a group's floor.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -100,6 +123,9 @@ pub struct FleetShare {
     pub replicas: u32,
     /// How many of those have no pod on a node yet.
     pub coming: u32,
+    /// How many of those are decided already.
+    #[serde(skip)]
+    pub waiting: u32,
 }
 
 /// A coming change in known demand.

@@ -6,6 +6,7 @@ use super::clock::Clock;
 use super::demand::counting::{PodCounter, Share};
 use super::demand::pod_set::{PodSet, Upcoming, pod_sets};
 use super::demand::tier::Tier;
+use super::explanation::sizing::Sizing;
 use super::explanation::{self, notices};
 use super::floor::{self, Figures, FloorMemory, removal};
 use super::input::{Snapshot, narrow};
@@ -52,7 +53,14 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Pl
     let mut topology =
         placement::topology(cluster, &mut sets, &mut pools, &mut memory.refusals, clock);
     let mut budget = Budget::new(snapshot, &index, &surveys);
-    placement::place(&mut sets, &mut pools, &mut budget, &mut topology, &mut memory.assignments);
+    placement::place(
+        &mut sets,
+        &mut pools,
+        &mut budget,
+        &mut topology,
+        &chooser,
+        &mut memory.assignments,
+    );
     memory.stalls.watch(&sets, clock);
     let unplaced = notices::unplaced(&sets, &pools, &chooser, &budget);
 
@@ -109,6 +117,8 @@ fn group_plan(
         floor: narrow(figures.floor),
         target: narrow(figures.target),
         reasons: explanation::reasons(pool, sets, figures, &retire, snapshot),
+        breakdown: Vec::new(),
+        sizing: Sizing::new(pool, sets, figures),
         warnings: notices::group_warnings(survey, &retire),
         fleets: fleet_shares(&pool.shares, sets),
         ready: narrow(survey.ready()),
@@ -133,6 +143,7 @@ fn fleet_shares(shares: &[Share], sets: &[PodSet]) -> Vec<FleetShare> {
             fleet: Arc::clone(&sets[share.set].demand?.fleet),
             replicas: narrow(share.size() - successors),
             coming: narrow(share.coming.up_to(Tier::Forecast) - successors),
+            waiting: narrow(share.coming[Tier::Decided]),
         })
     });
     let mut shares: Vec<_> = shares.collect();

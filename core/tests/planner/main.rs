@@ -1,6 +1,7 @@
 //! The planner through its public API: stories on a fake clock, and properties of random clusters.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
+mod breakdown;
 mod capacity;
 mod choice;
 mod clocks;

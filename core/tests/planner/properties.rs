@@ -68,7 +68,7 @@ fn add_fleet(world: &mut World, name: &str, groups: &[&str], random: &mut Rng) {
 }
 
 /// The same with everything that can go wrong, and every kind of demand.
-fn troubled(random: &mut Rng) -> World {
+pub(crate) fn troubled(random: &mut Rng) -> World {
     let mut world = healthy(random);
     let now = world.seconds;
     for node in &mut world.cluster.nodes {

@@ -225,6 +225,10 @@ fn a_spot_warning_closes_moves_and_buys_at_once_and_outlives_the_notice() {
     );
     assert_eq!(steps.moves[0].keep, 0, "the whole buffer goes");
 
+    let mut called_off = world.clone();
+    called_off.group(0).instances[0].notice = None;
+    assert_eq!(numbers(&called_off.steps().open), [1]);
+
     (world.group(0).instances[0].notice, world.memory) = Default::default();
     let steps = world.steps();
     assert_eq!((steps.closed[0].deadline, steps.close.len(), world.floor()), (Some(at(120)), 0, 2));
@@ -266,4 +270,17 @@ fn price_takes_the_cheapest_replica_and_not_the_cheapest_node() {
     assert_eq!(world.clone().floors(), [1, 0, 0]);
     world.cluster.priorities = vec![("unpriced".into(), 1)];
     assert_eq!(world.floors(), [0, 0, 1], "the user's order comes first");
+}
+
+#[test]
+fn cordoning_a_whole_group_moves_every_pod_to_the_group_of_higher_priority() {
+    let mut world = full(1);
+    world.groups.extend(World::of(&["patched"]).groups);
+    world.cluster.priorities = vec![("patched".into(), 10)];
+    world.node(0).pods.push(Pod { shape: pod(1000).into(), ..Pod::default() });
+    world.node(0).cordoned = true;
+    assert_eq!(world.floors(), [1, 2]);
+    world.buy();
+    world.boot();
+    assert_eq!(numbers(&world.steps().close), [1]);
 }

@@ -10,7 +10,7 @@ use fleetnode_core::cloud::{
 use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, Role};
 use fleetnode_core::demand::{Demand, FleetRef, Known};
 use fleetnode_core::planner::{
-    GroupPlan, Memory, Plan, Reason, Settings, Snapshot, plan, shortfall,
+    GroupPlan, Memory, Nodes, Plan, Reason, Settings, Snapshot, add_breakdowns, plan, shortfall,
 };
 use fleetnode_core::pod::{
     Effect, Labels, Operator, Peers, PodShape, Requirement, Rule, RuleKind, Spread, Taint,
@@ -76,6 +76,7 @@ pub(crate) fn assert_says(lines: &[impl ToString], words: &str) {
 }
 
 /// Asserts that each step of the reasons starts where the last ended, and that they end at the floor.
+/// The rows of the breakdown must add up to the size.
 fn assert_adds_up(plan: &GroupPlan) {
     let size = plan.reasons.iter().fold(0, |size, reason| match *reason {
         Reason::Packed { nodes, .. } | Reason::NotSized { min: nodes, .. } => nodes,
@@ -93,6 +94,8 @@ fn assert_adds_up(plan: &GroupPlan) {
         _ => size,
     });
     assert_eq!(size, u64::from(plan.floor), "{plan:#?}");
+    let rows: u64 = plan.breakdown.iter().map(|row| row.nodes.0).sum();
+    assert_eq!(rows, u64::from(plan.size()) * Nodes::ONE.0, "{plan:#?}");
 }
 
 #[derive(Clone, Default)]
@@ -258,6 +261,9 @@ impl World {
     pub(crate) fn plan(&mut self) -> &Plan {
         let memory = std::mem::take(&mut self.memory);
         (self.plan, self.memory) = plan(&self.snapshot(), memory, self.now());
+        let mut plan = std::mem::take(&mut self.plan);
+        add_breakdowns(&self.snapshot(), &mut plan);
+        self.plan = plan;
         self.plan.groups.iter().for_each(assert_adds_up);
         assert!(self.plan.wake_at.is_none_or(|wake| wake > self.plan.at));
         &self.plan
@@ -297,7 +303,7 @@ impl World {
         shortfall(&self.snapshot(), &self.plan, &group.into(), on_their_way)
     }
 
-    fn snapshot(&self) -> Snapshot<'_> {
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
         let Self { cluster, groups, boot_times, settings, .. } = self;
         Snapshot { cluster, groups, boot_times, settings }
     }

@@ -92,7 +92,10 @@ fn captures<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
 #[tokio::test]
 async fn the_dashboard_and_the_alerts_use_what_is_served() {
     let (kube, aws) = tokio::join!(Kube::start(&[]), Aws::start());
-    aws.create_group(GroupSpec::new("games").bounds(0, 3)).await;
+    aws.create_group(
+        GroupSpec::new("games").bounds(0, 3).desired(1).tag("fleetnode.dev/price", "1"),
+    )
+    .await;
     // Trouble, so that every series exists: a fleet past the max, and a raise that AWS denies.
     aws.fail("SetDesiredCapacity", Fault::Deny);
     kube.apply(&followed("arena", 5, "3")).await;

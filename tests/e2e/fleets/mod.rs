@@ -2,6 +2,7 @@
 
 mod agones;
 mod buffers;
+mod cordon;
 mod jobs;
 mod plan;
 mod retiring;

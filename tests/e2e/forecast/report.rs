@@ -1,24 +1,13 @@
 //! The report, in a real browser.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::process::Command;
-
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::rig::{Process, fleetnode, tool};
+use crate::rig::{fleetnode, look};
 
 const NAME: &str = "</title><img src=x onerror=alert(1)> &amp; 'é'";
 
-/// Loads the report in a frame, and writes down what the browser made of it.
-const PROBE: &str = r#"<!doctype html><meta charset="utf-8"><body>
-<iframe src="report.html" width="1200" height="900" onload="
-  const page = this.contentDocument, all = (query, root = page) => [...root.querySelectorAll(query)];
-  const inside = (part, whole) => part.left >= whole.left - 1 && part.right <= whole.right + 1
-    && part.top >= whole.top - 1 && part.bottom <= whole.bottom + 1;
-  const box = element => element.getBoundingClientRect();
-  document.body.textContent = 'SEEN' + encodeURIComponent(JSON.stringify({
+const FINDINGS: &str = "{
     series: page.getElementById('series').textContent,
     strategies: all('tr > td:first-child').map(cell => cell.textContent),
     outsiders: all('script, img, link, [src], [href]').length,
@@ -26,25 +15,7 @@ const PROBE: &str = r#"<!doctype html><meta charset="utf-8"><body>
     drawn: all('svg').map(svg => box(svg).height > 100 && all('polygon, circle', svg).some(it => box(it).height > 5)),
     cutOff: all('svg text').filter(it => !inside(box(it), box(it.closest('svg')))).map(it => it.textContent),
     marks: all('svg text').map(it => it.textContent.trim()).filter(it => /^[a-z]{4,}$/.test(it)),
-  })) + 'SEEN';
-"></iframe>"#;
-
-async fn look(folder: &Path) -> Value {
-    std::fs::write(folder.join("probe.html"), PROBE).unwrap();
-    let mut browser = Command::new(tool("chromium"));
-    browser.env("HOME", folder).arg(format!("--user-data-dir={}/profile", folder.display()));
-    browser.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-sync"]);
-    browser.args(["--disable-background-networking", "--disable-component-update"]);
-    // Chromium has no sandbox for root, and then does not start without this flag.
-    browser.args((folder.metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-    browser.args(["--allow-file-access-from-files", "--dump-dom"]).arg(folder.join("probe.html"));
-    let browser = Process::spawn(&browser);
-    assert!(browser.wait().await.success());
-    let logs = browser.logs();
-    let encoded = logs.split("SEEN").nth(1).expect("the probe's findings");
-    let query = reqwest::Url::parse(&format!("file:///?{encoded}")).unwrap();
-    serde_json::from_str(&query.query_pairs().next().unwrap().0).unwrap()
-}
+}";
 
 #[tokio::test]
 async fn the_page_draws_its_charts_by_itself_and_keeps_a_name_as_text() {
@@ -55,7 +26,7 @@ async fn the_page_draws_its_charts_by_itself_and_keeps_a_name_as_text() {
         format!("{},{replicas:.1}\n", 1_769_882_400 + minute * 60)
     });
     let trace = format!("time,\"{NAME}\"\n{}", rows.collect::<String>());
-    let command = fleetnode("simulate - --report").arg(folder.path().join("report.html"));
+    let command = fleetnode("simulate - --report").arg(folder.path().join("page.html"));
     assert!(command.stdin(trace).output().await.success().starts_with(NAME));
 
     let seen = json!({
@@ -67,7 +38,7 @@ async fn the_page_draws_its_charts_by_itself_and_keeps_a_name_as_text() {
         "cutOff": [],
         "marks": ["none", "reactive", "oracle", "lean", "balanced", "eager"],
     });
-    assert_eq!(look(folder.path()).await, seen);
+    assert_eq!(look(folder.path(), FINDINGS).await, seen);
 }
 
 #[tokio::test]
@@ -75,7 +46,7 @@ async fn the_page_draws_sessions_against_nodes_for_each_strategy() {
     let folder = TempDir::new().unwrap();
     let trace = format!("time,\"{NAME}\"\n0,20\n600,200\n1800,200\n3600,20");
     let command = fleetnode("simulate - --sessions 10m --placement spread --price 1 --report");
-    command.arg(folder.path().join("report.html")).stdin(trace).output().await.success();
+    command.arg(folder.path().join("page.html")).stdin(trace).output().await.success();
 
     let seen = json!({
         "series": NAME,
@@ -86,13 +57,13 @@ async fn the_page_draws_sessions_against_nodes_for_each_strategy() {
         "cutOff": [],
         "marks": [],
     });
-    assert_eq!(look(folder.path()).await, seen);
+    assert_eq!(look(folder.path(), FINDINGS).await, seen);
 }
 
 #[tokio::test]
 async fn a_trace_with_nothing_to_show_still_gets_a_page() {
     let folder = TempDir::new().unwrap();
-    let page = folder.path().join("report.html");
+    let page = folder.path().join("page.html");
     for trace in ["0,0\n1,0", "0,7\n7200,7", "0,0\n10,10000000"] {
         fleetnode("simulate - --report").arg(&page).stdin(trace).output().await.success();
         let page = std::fs::read_to_string(&page).unwrap();

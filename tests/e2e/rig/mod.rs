@@ -10,6 +10,7 @@
 
 mod api;
 pub(crate) mod aws;
+mod browser;
 mod chart;
 mod crds;
 mod fleetnode;
@@ -24,6 +25,7 @@ mod wait;
 
 pub(crate) use api::Api;
 pub(crate) use aws::Aws;
+pub(crate) use browser::look;
 pub(crate) use chart::{CHART, chart_values, helm, render};
 pub(crate) use crds::Crds;
 pub(crate) use fleetnode::{Fleetnode, Output, Service, fleetnode};

@@ -3,6 +3,7 @@
 mod bytes;
 mod capacity;
 mod failover;
+mod kubelet;
 mod private;
 mod released;
 mod removal;
@@ -11,6 +12,7 @@ mod seeing;
 mod starting;
 mod templates;
 mod tls;
+mod why;
 mod wire;
 
 use std::fmt::Debug;

@@ -69,5 +69,5 @@ async fn the_floor_is_served_as_min_size_and_explained() {
 
     assert!(world.aws.writes().iter().all(|call| call.group() != "theirs"));
     assert_eq!(service.get("/healthz").await, (200, "ok\n".to_owned()));
-    assert_eq!(service.get("/").await.0, 404);
+    assert_eq!(service.get("/none").await.0, 404);
 }

@@ -2,7 +2,9 @@
 
 pub(crate) mod notices;
 mod reason;
-mod words;
+pub(crate) mod row;
+pub(crate) mod sizing;
+pub(crate) mod words;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -124,6 +126,15 @@ fn two_figures(pool: &Pool, sets: &[PodSet], figures: &Figures, reasons: &mut Ve
     }
     if let pods @ 1.. = pool.displaced.iter().map(|(_, count)| count).sum() {
         reasons.push(Reason::Displaced { pods });
+    }
+    let hosts = &pool.hosts.occupied;
+    if let pods @ 1.. = hosts.iter().map(|host| u64::from(host.unfollowed)).sum() {
+        reasons.push(Reason::OtherPods { pods });
+    }
+    if let nodes @ 1.. = hosts.iter().filter(|host| host.pinned).count() as u64 {
+        let sessions = hosts.iter().map(|host| u64::from(host.sessions)).sum();
+        let busy = hosts.iter().filter(|host| host.sessions > 0).count() as u64;
+        reasons.push(Reason::Pinned { nodes, busy, sessions });
     }
     if let nodes @ 1.. = figures.packed {
         let (sized_by, closed) = (model.map(|model| model.origin), pool.survey.holding);

@@ -1,10 +1,12 @@
 //! What a plan has to admit: replicas that get no node, and warnings.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::words::{Amount, Count, Name};
+use crate::demand::FleetRef;
 use crate::planner::demand::pod_set::{Obstacle, PodSet};
 use crate::planner::demand::stall::PATIENCE;
 use crate::planner::demand::tier::Tier;
@@ -32,6 +34,9 @@ pub struct Unplaced {
     pub fleet: String,
     pub replicas: u32,
     pub reason: String,
+    /// `None` for pods of no fleet.
+    #[serde(skip)]
+    pub object: Option<Arc<FleetRef>>,
 }
 
 /// The replicas for which no node is bought, by fleet.
@@ -44,7 +49,9 @@ pub(crate) fn unplaced(
     let mut list = Vec::new();
     for set in sets {
         let mut add = |count: u64, reason: String| {
-            list.push(Unplaced { fleet: Name(set).to_string(), replicas: narrow(count), reason });
+            let (fleet, object) =
+                (Name(set).to_string(), set.demand.map(|it| Arc::clone(&it.fleet)));
+            list.push(Unplaced { fleet, replicas: narrow(count), reason, object });
         };
         if set.stuck > 0 {
             let waited = format_duration(PATIENCE);

@@ -115,6 +115,16 @@ pub enum Reason {
     Displaced {
         pods: u64,
     },
+    /// Pods of no fleet that run in the group.
+    OtherPods {
+        pods: u64,
+    },
+    /// Nodes that count however well the pods would pack. `busy` of them hold the sessions.
+    Pinned {
+        nodes: u64,
+        busy: u64,
+        sessions: u64,
+    },
     Packed {
         nodes: u64,
         sized_by: Option<Origin>,
@@ -202,7 +212,8 @@ pub enum Reason {
 }
 
 impl Reason {
-    fn fleet(&self) -> Option<&FleetRef> {
+    /// The fleet that it is about, if it is about one.
+    pub fn fleet(&self) -> Option<&FleetRef> {
         match self {
             Self::Decided { fleet, .. }
             | Self::Rollout { fleet, .. }
@@ -289,6 +300,17 @@ impl Display for Reason {
             }
             Self::Displaced { pods } => {
                 write!(f, "Room is kept for {} that the next drains will evict.", pod(pods))
+            }
+            Self::OtherPods { pods } => write!(f, "The group also runs {} of no fleet.", pod(pods)),
+            Self::Pinned { nodes, busy, sessions } => {
+                let held = format!("{busy} for {}", Count(*sessions, "session"));
+                let kept = format!(
+                    "{} for pods that cannot be evicted, or for scale-down-disabled",
+                    nodes - busy
+                );
+                let why = [(*busy > 0).then_some(held), (nodes > busy).then_some(kept)];
+                let why: Vec<_> = why.into_iter().flatten().collect();
+                write!(f, "However full, {} must stay: {}.", node(nodes), why.join(", and "))
             }
             Self::DiskUnknown => f.write_str(
                 "The size of the group's disk is a guess, so requests for ephemeral-storage count \

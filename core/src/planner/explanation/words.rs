@@ -6,7 +6,7 @@ use crate::planner::demand::pod_set::PodSet;
 use crate::planner::survey::room::DISK;
 
 /// A number and its noun: `1 node`, `3 nodes`.
-pub(crate) struct Count(pub(crate) u64, pub(crate) &'static str);
+pub struct Count(pub u64, pub &'static str);
 
 impl Display for Count {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

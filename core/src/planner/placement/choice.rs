@@ -79,7 +79,7 @@ impl<'a> Chooser<'a> {
             let digits = [
                 named.iter().position(|name| *name == pool.survey.group.name).unwrap_or(0) as u32,
                 descending(traits.map_or(0, |traits| traits.preference(pod))),
-                self.priorities.get(at).copied().flatten().map_or(u32::MAX, descending),
+                self.priority(at).map_or(u32::MAX, descending),
                 u32::from(traits.is_some_and(|traits| traits.discourages(pod))) << 31
                     | if self.prefer_price { price(pool, pod) } else { waste(at) as u32 },
             ];
@@ -87,6 +87,11 @@ impl<'a> Chooser<'a> {
             digits.into_iter().fold(0, |key, digit| key << 32 | u128::from(digit))
         });
         choices
+    }
+
+    /// A pool's priority in cluster-autoscaler's expander.
+    pub(crate) fn priority(&self, pool: usize) -> Option<i32> {
+        *self.priorities.get(pool)?
     }
 
     /// Works `figure` out once for each size of node: hundreds of groups share a few types.

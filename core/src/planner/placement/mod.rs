@@ -90,10 +90,11 @@ pub(crate) fn place<'a>(
     pools: &mut [Pool<'a>],
     budget: &mut Budget,
     topology: &mut Topology<'a>,
+    chooser: &Chooser,
     assignments: &mut Assignments,
 ) {
     let earlier = std::mem::take(assignments);
-    let mut placer = Placer::new(sets, pools, budget.clone(), topology, &earlier);
+    let mut placer = Placer::new(sets, pools, budget.clone(), topology, chooser, &earlier);
     placer.place_all(|_, set, tier| set.coming[tier]);
     if placer.is_contended() {
         fairness::share_out(&mut placer, budget);

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::bins::Filled;
 use super::budget::Budget;
 use super::by_node::{ByNode, Outcome, Request};
+use super::choice::Chooser;
 use super::pool::Pool;
 use super::topology::Topology;
 use crate::planner::demand::pod_set::{Owner, Placed, PodSet};
@@ -43,6 +44,7 @@ pub(crate) struct Placer<'p, 'a> {
     pub(crate) pools: &'p mut [Pool<'a>],
     pub(crate) budget: Budget,
     topology: &'p mut Topology<'a>,
+    chooser: &'p Chooser<'p>,
     /// The sets that have pods to place, in the order in which they do.
     pub(crate) order: Vec<usize>,
     /// Whether empty nodes and the last plan are given no preference.
@@ -57,6 +59,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         pools: &'p mut [Pool<'a>],
         budget: Budget,
         topology: &'p mut Topology<'a>,
+        chooser: &'p Chooser<'p>,
         earlier: &'p Assignments,
     ) -> Self {
         let mut order: Vec<_> =
@@ -78,6 +81,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             pools,
             budget,
             topology,
+            chooser,
             order,
             from_scratch: false,
             earlier,
@@ -232,19 +236,37 @@ impl<'p, 'a> Placer<'p, 'a> {
         outcomes
     }
 
-    /// Finds room in their own group for the pods that a drain would evict.
+    /// Finds room for the pods that a drain would evict, or that must leave a node being replaced.
     pub(crate) fn place_displaced(&mut self) {
-        for at in 0..self.pools.len() {
-            let mut displaced = self.pools[at].hosts.displaced.clone();
+        for own in 0..self.pools.len() {
+            let mut displaced = self.pools[own].hosts.displaced.clone();
             displaced.sort_unstable_by_key(|(pod, _)| Reverse(*pod));
-            let mut ready = 0;
-            for (pod, count) in &mut displaced {
-                let shared = self.fill(at, Step::Shared, pod, *count);
-                let new = self.fill(at, Step::New, pod, *count - shared.pods);
-                (*count, ready) = (shared.pods + new.pods, ready + shared.ready + new.ready);
+            for (pod, mut left) in displaced {
+                let choices = self.choices_for_displaced(own, pod);
+                for step in [Step::Shared, Step::Spare, Step::New] {
+                    for &at in &choices {
+                        let Filled { pods, ready } = self.fill(at, step, pod, left);
+                        left -= pods;
+                        self.pools[at].displaced.extend((pods > 0).then_some((pod, pods)));
+                        self.pools[own].rehoused.pods += pods;
+                        self.pools[own].rehoused.ready += ready;
+                    }
+                }
             }
-            (self.pools[at].displaced, self.pools[at].displaced_on_ready) = (displaced, ready);
         }
+    }
+
+    /// Their own group. While that replaces nodes, any that takes them, by priority: it may be on its way out.
+    fn choices_for_displaced(&self, own: usize, pod: &PodShape) -> Vec<usize> {
+        if self.pools[own].survey.count(|member| member.departure.is_some()) == 0 {
+            return vec![own];
+        }
+        let takes = |at: &usize| {
+            *at == own || (self.pools[*at].survey.is_sized() && self.pools[*at].takes(pod))
+        };
+        let mut choices: Vec<_> = (0..self.pools.len()).filter(takes).collect();
+        choices.sort_by_key(|at| (Reverse(self.chooser.priority(*at)), *at != own));
+        choices
     }
 
     fn fill(&mut self, at: usize, step: Step, pod: &'a PodShape, count: u64) -> Filled {

@@ -36,10 +36,10 @@ pub(crate) struct Pool<'a> {
     /// What `standing` used before the forecast was placed.
     pub(crate) firm: u64,
     pub(crate) shares: Vec<Share>,
-    /// The displaced pods that found room.
+    /// The displaced pods, of any group, that found room here.
     pub(crate) displaced: Vec<(&'a PodShape, u64)>,
-    /// How many of those were put on a ready node.
-    pub(crate) displaced_on_ready: u64,
+    /// How many of its own found room anywhere.
+    pub(crate) rehoused: Filled,
     /// The open nodes that it has or will get whatever is planned.
     pub(crate) owned: u64,
     /// The open nodes that it can use without drawing on the budget.
@@ -65,7 +65,7 @@ impl<'a> Pool<'a> {
             standing,
             shares,
             displaced: Vec::new(),
-            displaced_on_ready: 0,
+            rehoused: Filled::default(),
             owned,
             prepaid: owned,
             limit: survey.limit(),
@@ -78,13 +78,18 @@ impl<'a> Pool<'a> {
         self.standing = Bins::of(self.hosts.occupied.iter().map(Run::of));
         (self.firm, self.prepaid) = (self.standing.used(), self.owned);
         self.shares.iter_mut().for_each(|share| share.coming = Counts::default());
-        self.displaced.clear();
+        (self.displaced, self.rehoused) = Default::default();
         (self.vacancies, self.fixed) = (Vacancies::new(self.hosts), false);
     }
 
     /// The labels, taints and room after DaemonSets of a new node.
     pub(crate) fn new_node(&self) -> Option<&'a (Traits<'a>, Room<'a>)> {
         self.hosts.new_node.as_ref()
+    }
+
+    /// How many of its own pods are displaced.
+    pub(crate) fn to_rehouse(&self) -> u64 {
+        self.hosts.displaced.iter().map(|(_, count)| count).sum()
     }
 
     /// The open nodes that the budget has been charged for so far.

@@ -120,7 +120,6 @@ impl<'r, 'a> Retirer<'r, 'a> {
 
     /// Sets room aside for the member's pods.
     fn take_room(&mut self, pool: &Pool, member: &Member) -> Room {
-        let displaced: u64 = pool.hosts.displaced.iter().map(|(_, count)| count).sum();
         let mut pods: Vec<_> = successors(member).collect();
         pods.sort_by_key(|pod| pod.kind != PodKind::Idle);
         let mut room = Room { idle: true, all: true };
@@ -133,7 +132,7 @@ impl<'r, 'a> Retirer<'r, 'a> {
                     });
                     std::mem::replace(left, left.saturating_sub(1)) > 0
                 }
-                None => pool.displaced_on_ready >= displaced,
+                None => pool.rehoused.ready >= pool.to_rehouse(),
             };
             room.idle &= found || pod.kind != PodKind::Idle;
             room.all &= found;
@@ -143,8 +142,7 @@ impl<'r, 'a> Retirer<'r, 'a> {
 
     /// Whether some of the member's pods have no room even on the nodes that can be bought.
     fn lacks_nodes(&self, pool: &Pool, member: &Member) -> bool {
-        let count = |pods: &[(_, u64)]| pods.iter().map(|(_, count)| count).sum::<u64>();
-        let displaced = count(&pool.displaced) < count(&pool.hosts.displaced);
+        let displaced = pool.rehoused.pods < pool.to_rehouse();
         successors(member)
             .any(|pod| self.set_of(pod).map_or(displaced, |(_, it)| it.unplaced() > 0))
     }

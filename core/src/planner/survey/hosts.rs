@@ -32,6 +32,9 @@ pub(crate) struct Host<'a> {
     /// Whether its labels and taints are the model's, so that a pod meant for the group may go there.
     typical: bool,
     pub(crate) pinned: bool,
+    pub(crate) sessions: u32,
+    /// Its pods of no fleet.
+    pub(crate) unfollowed: u32,
     pub(crate) ready: bool,
     /// When it joined.
     pub(crate) since: Monotonic,
@@ -175,9 +178,14 @@ fn host<'a>(
 
     let workload = node.pods.iter().filter(|pod| pod.role != Role::Daemon);
     let mut pinned = node.busy || node.scale_down_disabled;
-    for pod in workload.clone().filter(|pod| pod.pinned) {
-        cleared.take(&pod.shape, 1);
-        pinned = true;
+    let (mut sessions, mut unfollowed) = (0, 0);
+    for pod in workload.clone() {
+        sessions += u32::from(pod.kind == PodKind::Session);
+        unfollowed += u32::from(pod.fleet.is_none());
+        if pod.pinned {
+            cleared.take(&pod.shape, 1);
+            pinned = true;
+        }
     }
     let mut free = cleared.clone();
     for pod in workload.filter(|pod| !pod.pinned) {
@@ -189,5 +197,17 @@ fn host<'a>(
     let typical = survey.model.as_ref().is_some_and(|model| Arc::ptr_eq(&model.shape, &node.shape));
     let (ready, since) = (member.state == State::Ready, member.history.since);
     let new = member.young && member.history.launch == Launch::Ours;
-    Some(Host { node, traits, free, cleared, typical, pinned, ready, since, new })
+    Some(Host {
+        node,
+        traits,
+        free,
+        cleared,
+        typical,
+        pinned,
+        sessions,
+        unfollowed,
+        ready,
+        since,
+        new,
+    })
 }

@@ -125,6 +125,11 @@ impl<'a> NodeIndex<'a> {
         nodes.filter(|(_, live)| **live != Some(true)).map(|(node, live)| (node, live.is_some()))
     }
 
+    /// The node that stands for an instance.
+    pub(crate) fn node(&self, instance: &Instance) -> Option<&'a Node> {
+        self.nodes.get(*self.by_provider_id.get(&*instance.provider_id)?)
+    }
+
     fn claim(&mut self, instance: &Instance) -> Option<&'a Node> {
         let at = *self.by_provider_id.get(&*instance.provider_id)?;
         self.listed[at] = Some(instance.is_live());

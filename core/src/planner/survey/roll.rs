@@ -80,6 +80,8 @@ pub(crate) struct Roll {
     /// The instances that the group had when the roll began.
     old: FxHashSet<InstanceId>,
     chosen: FxHashSet<InstanceId>,
+    /// The instances for which this process has seen a notice with a deadline.
+    warned: FxHashSet<InstanceId>,
     /// What a new instance has shown, and until when that counts.
     fault: Option<(Halt, Monotonic)>,
 }
@@ -109,9 +111,11 @@ pub(crate) fn choose(
 ) -> Progress {
     let causes = settings.retire.for_group(group);
     let possible = !causes.is_empty() && group.refused.is_none() && !group.terminate_suspended;
+    let warned =
+        |it: &Member| memory.as_ref().is_some_and(|roll| roll.warned.contains(&it.instance.id));
     let due = members.iter().enumerate().filter(|_| possible);
     let mut due: Vec<_> =
-        due.filter_map(|(at, it)| Some((at, is_due(it, group, causes)?))).collect();
+        due.filter_map(|(at, it)| Some((at, is_due(it, group, causes, warned(it))?))).collect();
     memory.take_if(|roll| due.is_empty() || roll.revision != group.revision);
     if due.is_empty() {
         return Progress::default();
@@ -120,8 +124,11 @@ pub(crate) fn choose(
         revision: group.revision.clone(),
         old: members.iter().map(|member| member.instance.id.clone()).collect(),
         chosen: FxHashSet::default(),
+        warned: FxHashSet::default(),
         fault: None,
     });
+    let warned = group.live().filter(|it| it.notice.and_then(Notice::deadline).is_some());
+    roll.warned.extend(warned.map(|instance| instance.id.clone()));
     roll.watch_new_instances(members, causes, boot_time, clock);
     let halt = (group.rolled_by.clone().map(Halt::RolledBy))
         .or(roll.fault.clone().map(|(halt, _)| halt))
@@ -197,11 +204,13 @@ impl Roll {
 }
 
 /// Why the member is to be replaced, if it is.
-fn is_due(member: &Member, group: &Group, causes: Causes) -> Option<Departure> {
+fn is_due(member: &Member, group: &Group, causes: Causes, warned: bool) -> Option<Departure> {
     let (instance, was) = (member.instance, |cause| member.closed_for() == Some(cause));
     let kept = member.node.is_some_and(|node| node.scale_down_disabled);
-    // A notice comes once, so after a restart only the Node knows of it.
-    if causes.contains(Cause::Interrupted) && (instance.notice.is_some() || was(Cause::Interrupted))
+    // A notice comes once, so after a restart only the Node knows of it. One that was seen and has
+    // gone was called off.
+    if causes.contains(Cause::Interrupted)
+        && (instance.notice.is_some() || (was(Cause::Interrupted) && !warned))
     {
         let given = instance.notice.and_then(Notice::deadline);
         let given = given.and_then(|at| Timestamp::from_second(at.as_second()).ok());

@@ -102,7 +102,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A retiring node does not become empty.
-          description: "A node of {{ $labels.group }} has been retiring for {{ $value | humanizeDuration }}. Look for a stuck session or a disruption budget."
+          description: "A node of {{ $labels.group }} has been retiring for {{ $value | humanizeDuration }}. `fleetnode why NODE` says what keeps it."
+      - alert: FleetnodeNodesNeverUsed
+        expr: |
+          max by (namespace, group) (fleetnode_group_never_used_nodes{job="fleetnode"}) > 0
+            or (max by (namespace, group) (increase(fleetnode_removed_nodes_total{job="fleetnode", used="false"}[6h])) > 5)
+              > max by (namespace, group) (increase(fleetnode_removed_nodes_total{job="fleetnode", used="true"}[6h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes are bought and never used.
+          description: "{{ $value | humanize }} nodes of {{ $labels.group }} never ran a pod. `fleetnode why {{ $labels.group }}` says what they are for."
       - alert: FleetnodePlanWarnings
         expr: max by (namespace) (fleetnode_plan_warnings{job="fleetnode"}) > 0
         for: 1h
