@@ -171,7 +171,7 @@ impl Fleet {
         match self.moving().filter(|_| counts && !by_schedule && level != Level::Off) {
             Some(trend) => {
                 let signals = self.signals(trend, replicas, at);
-                self.scores.record(&signals, self.errors.margin(level), self.horizon);
+                self.scores.record(&signals, self.errors.margin(level), level, self.horizon);
             }
             None => self.scores.skip(),
         }

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use super::Level;
 use super::rule::{Rule, Signals};
 use super::trend::{Horizon, flush};
 
@@ -25,9 +26,6 @@ const PREFERRED: f64 = 0.9;
 /// power of the ratio, and past that ratio it is not followed: else no wait would excuse any cost.
 const OVERSPENDING: i32 = 4;
 const DEAREST: f64 = 1.2;
-/// To replace the trend, a rule must save more than this share of the fleet waiting one lead time.
-/// Else a calm morning would pick a rule that fails in the first rush.
-const CHANCE: f64 = 0.03;
 
 /// Fading sums over ticks, in replicas.
 #[derive(Debug, Clone, Copy, Default)]
@@ -73,7 +71,7 @@ impl Scores {
     }
 
     /// Takes in a tick at which the fleet is moving.
-    pub(super) fn record(&mut self, signals: &Signals, share: f64, horizon: Horizon) {
+    pub(super) fn record(&mut self, signals: &Signals, share: f64, level: Level, horizon: Horizon) {
         let mut forecasts = [signals.replicas as f32; RULES + 1];
         let mut margins = [(0.0, 0.0); RULES];
         for (at, rule) in Rule::ALL.into_iter().enumerate() {
@@ -99,7 +97,7 @@ impl Scores {
             score.units = flush(score.units * KEPT + margins[at].1);
         }
         if self.experience >= 1.0 {
-            let chance = CHANCE * signals.replicas * horizon.ticks() as f64;
+            let chance = least_gain(level) * signals.replicas * horizon.ticks() as f64;
             let ranked = Rule::ALL.into_iter().map(|rule| (self.badness(rule, chance), rule));
             self.best = ranked.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rule)| rule);
         }
@@ -121,6 +119,16 @@ impl Scores {
         let weight = weight(rule == Rule::Trend) * weight(Some(rule) == self.best);
         let doubt = if rule == Rule::Trend { 0.0 } else { chance };
         (own.wait + doubt + 1.0) * dearer.powi(OVERSPENDING) * weight
+    }
+}
+
+/// To replace the trend, a rule must save more than this share of the fleet waiting one lead time.
+/// Else a calm morning would pick a rule that fails in the first rush. A wider margin leaves less to save.
+fn least_gain(level: Level) -> f64 {
+    match level {
+        Level::Off | Level::Lean => 0.04,
+        Level::Balanced => 0.03,
+        Level::Eager => 0.01,
     }
 }
 
