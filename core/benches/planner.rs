@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use criterion::Criterion;
 use fastrand::Rng;
 use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceState};
-use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, Role};
+use fleetnode_core::cluster::{Cluster, Node, NodeShape, Pod, PodKind, Role};
 use fleetnode_core::demand::{Demand, FleetRef, Known};
 use fleetnode_core::planner::{Memory, Settings, Snapshot, plan};
 use fleetnode_core::pod::{Claim, Labels, Peers, PodShape, Rule, RuleKind, Spread};
 use fleetnode_core::resources::Resources;
+use fleetnode_core::retiring::Causes;
 use jiff::Timestamp;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -43,6 +44,7 @@ struct Bench {
     cluster: Cluster,
     groups: Vec<Arc<Group>>,
     memory: Memory,
+    settings: Settings,
 }
 
 impl Bench {
@@ -87,7 +89,30 @@ impl Bench {
             cluster,
             groups: groups.into_iter().map(Arc::new).collect(),
             memory: Memory::default(),
+            settings: Settings::default(),
         }
+    }
+
+    /// The limit with every cause on. Half of the pinned pods have gone and most of the rest are
+    /// sessions, so every group has a surplus, and each tenth group is outdated too.
+    fn retiring() -> Self {
+        let (mut bench, random) = (Self::new(LIMIT), &mut Rng::with_seed(1));
+        bench.settings.retire = Causes::ALL;
+        let Cluster { nodes, fleets, .. } = &mut bench.cluster;
+        fleets.iter_mut().for_each(|it| (it.replicas, it.forecast, it.known) = Default::default());
+        for node in nodes {
+            node.pods.retain(|pod| !pod.pinned || random.bool());
+            for pod in &mut node.pods {
+                pod.ready = pod.pinned && random.u8(..4) == 0;
+                pod.kind = if pod.pinned && !pod.ready { PodKind::Session } else { PodKind::Idle };
+                pod.fleet.iter().for_each(|at| fleets[*at as usize].replicas += 1);
+            }
+            node.busy = node.pods.iter().any(|pod| pod.kind == PodKind::Session);
+        }
+        for group in bench.groups.iter_mut().step_by(10).map(Arc::make_mut) {
+            group.instances.iter_mut().for_each(|it| it.outdated = Some("version 1".into()));
+        }
+        bench
     }
 
     /// One fleet and one empty group, as in `simulate`.
@@ -100,7 +125,7 @@ impl Bench {
     }
 
     fn plan(&mut self) {
-        let (boot_times, settings) = (&BTreeMap::new(), &Settings::default());
+        let (boot_times, settings) = (&BTreeMap::new(), &self.settings);
         let snapshot =
             Snapshot { cluster: &self.cluster, groups: &self.groups, boot_times, settings };
         let (plan, memory) = plan(&snapshot, std::mem::take(&mut self.memory), NOW);
@@ -214,6 +239,7 @@ fn main() {
         ("the limit", Bench::new(LIMIT)),
         ("the limit, no selectors", Bench::new(Layout { free_one_in: 1, ..LIMIT })),
         ("the limit, one group", Bench::new(Layout { groups: 1, ..LIMIT })),
+        ("the limit, retiring", Bench::retiring()),
     ];
     let mut criterion = Criterion::default()
         .sample_size(20)
@@ -231,13 +257,14 @@ fn main() {
     // One small cluster stays in the processor's caches and branch predictor from plan to plan, and
     // a large one cannot. Ten different small ones in turn are as much input as the large one.
     let tenths = (1..=10).map(|seed| Bench::new(Layout { seed, ..TENTH })).collect();
-    let [ten, billions, tenth, limit, free, one] = benches.map(|(_, bench)| vec![bench]);
-    let [ten, billions, tenth, tenths, limit, free, one] =
-        medians([ten, billions, tenth, tenths, limit, free, one]);
+    let [ten, billions, tenth, limit, free, one, retiring] = benches.map(|(_, bench)| vec![bench]);
+    let [ten, billions, tenth, tenths, limit, free, one, retiring] =
+        medians([ten, billions, tenth, tenths, limit, free, one, retiring]);
     println!("5,000 nodes, 150,000 pods, 1,000 fleets, 200 groups: {limit:.1} ms (target: 100 ms)");
     println!(
         "  with no selector on any fleet: {free:.1} ms; with all nodes in one group: {one:.1} ms"
     );
+    println!("  with retiring on: {retiring:.1} ms");
     println!("ten times the input costs {:.1} times as much (target: 12)", limit / tenth);
     println!("  against ten small clusters planned in turn: {:.1} times", limit / tenths);
     println!("ten replicas: {:.1} µs; two billion: {:.1} µs", ten * 1e3, billions * 1e3);

@@ -3,6 +3,7 @@
 pub(crate) mod notices;
 mod reason;
 pub(crate) mod row;
+mod sentences;
 pub(crate) mod sizing;
 pub(crate) mod words;
 
