@@ -284,3 +284,14 @@ fn cordoning_a_whole_group_moves_every_pod_to_the_group_of_higher_priority() {
     world.boot();
     assert_eq!(numbers(&world.steps().close), [1]);
 }
+
+#[test]
+fn an_instance_that_was_asked_for_before_the_new_image_halts_nothing() {
+    let mut world = full(4);
+    world.group(0).desired = 5;
+    world.new_image("2");
+    world.buy();
+    world.add_node(0);
+    world.new_image("2");
+    assert_eq!(world.steps().halt, None);
+}

@@ -79,6 +79,8 @@ pub(crate) struct Roll {
     revision: Option<Arc<str>>,
     /// The instances that the group had when the roll began.
     old: FxHashSet<InstanceId>,
+    /// Those that were asked for by then and not yet listed. They may be of the last revision.
+    unlisted: usize,
     chosen: FxHashSet<InstanceId>,
     /// The instances for which this process has seen a notice with a deadline.
     warned: FxHashSet<InstanceId>,
@@ -123,6 +125,7 @@ pub(crate) fn choose(
     let roll = memory.get_or_insert_with(|| Roll {
         revision: group.revision.clone(),
         old: members.iter().map(|member| member.instance.id.clone()).collect(),
+        unlisted: group.missing() as usize,
         chosen: FxHashSet::default(),
         warned: FxHashSet::default(),
         fault: None,
@@ -180,6 +183,11 @@ impl Roll {
         clock: &mut Clock,
     ) {
         let patience = boot_time.saturating_mul(3).max(JOIN_TIME);
+        for member in members.iter().filter(|member| member.instance.outdated.is_some()) {
+            if self.unlisted > 0 && self.old.insert(member.instance.id.clone()) {
+                self.unlisted -= 1;
+            }
+        }
         let mut faults = Vec::new();
         for member in members.iter().filter(|it| !self.old.contains(&it.instance.id)) {
             let (id, unready) =
