@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::cloud::{self, GroupFlags};
-use crate::executor::{Released, lift_taints, release_all};
+use crate::executor::{Installation, Released, lift_taints, release_all, remove_pulling_pods};
 use crate::failure::Failure;
 use crate::kubernetes::api::{ApiError, ErrorKind, call};
 use crate::kubernetes::store::{HomeFlags, Store};
@@ -90,7 +90,12 @@ async fn release(
         lifted.into_iter().try_for_each(say)
     });
     let scalers = if args.fleet_scalers { release_scalers(client, &permit).await } else { Ok(()) };
-    groups.and(taints).and(scalers)
+    let pulls = match remove_pulling_pods(&permit, client, &Installation::of(store)).await {
+        Ok(0) => Ok(()),
+        Ok(pods) => output::print(&format!("pulling pods deleted: {pods}")),
+        Err(error) => Err(failed(error)),
+    };
+    groups.and(taints).and(scalers).and(pulls)
 }
 
 async fn release_scalers(client: &kube::Client, permit: &Permit) -> Result<(), Failure> {

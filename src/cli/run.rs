@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::flags::{PlanFlags, up_to_a_day};
 use super::scalers::{self, ScalerFlags};
 use crate::cloud::{Account, GroupFlags, queue_name_or_url};
-use crate::executor::{Backends, Executor, LiveNodes, Mode, steady_clock};
+use crate::executor::{Backends, Executor, Installation, LiveNodes, Mode, Prepull, steady_clock};
 use crate::failure::Failure;
 use crate::fleets::Watches;
 use crate::kubernetes::leader::{Candidate, Leadership, refuse_if_running_elsewhere};
@@ -43,6 +43,9 @@ pub(super) struct Args {
     /// Plan and log, but change nothing in AWS or the cluster
     #[arg(long, env = "FLEETNODE_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
+    /// Pull fleets' images onto the nodes that wait for them, and ahead of rollouts
+    #[arg(long, env = "FLEETNODE_PREPULL", value_parser = BoolishValueParser::new())]
+    prepull: bool,
     /// How long a floor must have been too high before it falls [default: 30s; 10m in standalone]
     #[arg(long, env = "FLEETNODE_HOLD", value_name = "DURATION", value_parser = up_to_a_day)]
     hold: Option<Duration>,
@@ -138,6 +141,15 @@ async fn serve(
     let serving = supervisor.spawn("the gRPC server", serving);
     let events = serve::publish_events(client.clone(), &store, &engine);
     supervisor.spawn("the publisher of Events", events);
+    let prepull = Prepull {
+        client: client.clone(),
+        watches: watches.clone(),
+        gate: gate.clone(),
+        installation: Installation::of(&store),
+        outlooks: engine.outlooks(),
+    };
+    let pulling = stop.clone().run_until_cancelled_owned(prepull.run(args.prepull));
+    supervisor.spawn("the pulling of images", async move { pulling.await.unwrap_or_default() });
     if let Some(webhook) = webhook {
         let webhook = webhook.serve(crate::scaler::admission(watches.clone()), stop.clone());
         supervisor.spawn("the webhook", webhook);

@@ -10,6 +10,7 @@ mod finish;
 mod live;
 mod min_size;
 mod outlook;
+mod prepull;
 mod protect;
 mod raise;
 mod reconcile;
@@ -42,6 +43,7 @@ pub(crate) use dry_run::steps as dry_run_steps;
 pub(crate) use error::Refusal;
 pub(crate) use live::{LiveNodes, lift_taints};
 pub(crate) use outlook::Outlook;
+pub(crate) use prepull::{Installation, Prepull, remove_pulling_pods};
 pub(crate) use records::Records;
 pub(crate) use release::{Released, release_all};
 

@@ -78,6 +78,8 @@ pub(super) struct Draft<'a> {
     /// What its scaler sets for a Canary's primary.
     pub(super) primary_bounds: Option<PrimaryBounds>,
     pub(super) details: Option<&'a TemplateDetails>,
+    /// The template that it will be given, where another object has that already.
+    pub(super) next_template: Option<&'a TemplateDetails>,
     /// The ordinal of a StatefulSet's first pod.
     pub(super) first_ordinal: u32,
     pub(super) surge: Share,
@@ -128,6 +130,7 @@ impl<'a> Draft<'a> {
             min_replicas: None,
             primary_bounds: None,
             details: None,
+            next_template: None,
             first_ordinal: 0,
             surge: Share::Pods(0),
             outdated: 0,

@@ -9,6 +9,7 @@ mod files;
 pub(crate) mod flagger;
 pub(crate) mod fleet_scaler;
 pub(crate) mod hpa;
+mod images;
 mod jobs;
 pub(crate) mod keda;
 mod kind;
@@ -24,7 +25,7 @@ mod runners;
 mod sessions;
 mod settle;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod workloads;
 
 use std::sync::LazyLock;
@@ -33,6 +34,7 @@ use fleetnode_core::cluster::Cluster;
 
 use self::draft::{Context, Fleets};
 pub(crate) use self::files::Manifests;
+pub(crate) use self::images::{FleetImages, images};
 use self::kind::{DecidesCounts, OwnsPods};
 pub(crate) use self::kind::{FleetKind, Permission};
 pub(crate) use self::live::Watches;

@@ -28,6 +28,8 @@ pub(crate) struct Kind {
     needs_crd: Option<&'static str>,
     /// A label that its objects must have.
     pub(super) label: Option<&'static str>,
+    /// One that they must lack.
+    without_label: Option<&'static str>,
     pub(super) fields: Option<String>,
     /// A JSON pointer to the count, for a kind whose `/scale` is not `spec.replicas`.
     pub(super) replicas_at: Option<String>,
@@ -52,6 +54,8 @@ pub(crate) enum Origin {
 }
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
+/// The label of fleetnode's pulling pods. No list of pods shows them, so that they count for nothing.
+pub(crate) const PREPULL_LABEL: &str = "fleetnode.dev/prepull";
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const BY_NAME: &str = "metadata.name=";
 
@@ -92,6 +96,7 @@ impl Kind {
             other_version: None,
             needs_crd: None,
             label: None,
+            without_label: None,
             fields: None,
             replicas_at: None,
             has_targets: false,
@@ -120,7 +125,7 @@ impl Kind {
 
     pub(crate) fn pods() -> Self {
         let kind = Self::new(Origin::Essential, "v1", "Pod", |all, _| &mut all.pods);
-        Self { fields: Some(UNFINISHED.to_owned()), ..kind }
+        Self { fields: Some(UNFINISHED.to_owned()), without_label: Some(PREPULL_LABEL), ..kind }
     }
 
     pub(crate) fn pods_on(node: &str) -> Self {
@@ -180,6 +185,7 @@ impl Kind {
         let metadata = &object["metadata"];
         self.only_name().is_none_or(|name| metadata["name"] == name)
             && self.label.is_none_or(|key| !metadata["labels"][key].is_null())
+            && self.without_label.is_none_or(|key| metadata["labels"][key].is_null())
     }
 
     /// What tells it from every other kind: `Deployment.apps`.
@@ -211,7 +217,10 @@ impl Kind {
     }
 
     pub(super) fn list_params(&self) -> ListParams {
-        let (label_selector, field_selector) = (self.label.map(Into::into), self.fields.clone());
+        let without = self.without_label.map(|key| format!("!{key}"));
+        let labels = self.label.map(str::to_owned).into_iter().chain(without);
+        let label_selector = labels.reduce(|one, other| format!("{one},{other}"));
+        let field_selector = self.fields.clone();
         ListParams { label_selector, field_selector, ..ListParams::default() }
     }
 

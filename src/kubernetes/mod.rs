@@ -27,7 +27,7 @@ pub(crate) use cache::Cache;
 pub(crate) use connect::{ClusterFlags, connect};
 pub(crate) use intern::{Name, pod_shape};
 pub(crate) use json::Share;
-pub(crate) use kinds::{Kind, Origin, built_in};
+pub(crate) use kinds::{Kind, Origin, PREPULL_LABEL, built_in};
 pub(crate) use labels::{Fingerprints, LabelSet, Selector, SelectorIndex};
 pub(crate) use lookup::{Lookup, Versions};
 pub(crate) use objects::{Objects, title};

@@ -38,6 +38,7 @@ pub use plan::{FleetShare, GroupPlan, NextChange, Plan};
 pub use planning::plan;
 pub use retiring::steps::{Move, NodeRef, RetireSteps};
 pub use shortfall::shortfall;
+pub use survey::matching::is_open_to;
 pub use survey::model::Origin;
 pub use survey::ownership::Ownership;
 pub use survey::roll::Halt;

@@ -20,6 +20,8 @@ dryRun: false
 retire: []
 # The name or URL of the SQS queue of Spot and maintenance notices. Without it, `interrupted` polls.
 interruptionQueue: ""
+# Pull fleets' images onto the nodes that wait for them. It adds the rights to create and delete pods.
+prepull: false
 
 groups:
   # Register the groups that have all of these tags: KEY or KEY=VALUE.

@@ -55,6 +55,9 @@ struct Setup {
     /// The causes of retiring to check for: surplus, cordoned, outdated, interrupted, all or none
     #[arg(long, env = "FLEETNODE_RETIRE", value_name = "CAUSE[,...]", default_value = "none")]
     retire: Causes,
+    /// Also check what pulling images ahead needs
+    #[arg(long, env = "FLEETNODE_PREPULL", value_parser = BoolishValueParser::new())]
+    prepull: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

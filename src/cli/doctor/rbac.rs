@@ -113,6 +113,9 @@ fn writes(served: &[&str], home: Home<'_>, setup: Setup) -> Vec<Rule> {
         rules.extend([rule("", "pods", "patch"), rule("", "pods/eviction", "create")]);
         rules.extend(of_kinds(served, |kind| kind.retiring));
     }
+    if setup.prepull {
+        rules.push(rule("", "pods", "create delete"));
+    }
     let leases = |verbs| own(home, "", rule("coordination.k8s.io", "leases", verbs));
     rules.extend([leases("get list watch update"), Rule { name: None, ..leases("create") }]);
     if setup.fleet_scalers && served.contains(&SCALERS) {
@@ -208,6 +211,7 @@ mod tests {
             leader_elect: true,
             fleet_scalers: true,
             retire: Default::default(),
+            prepull: false,
         };
         let mut needed = reads(&served, home);
         needed.extend(writes(&served, home, setup));

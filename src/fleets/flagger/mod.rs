@@ -94,7 +94,9 @@ fn analyse(fleets: &mut Fleets<'_>) {
         }
         let place = fleets.place(namespace, &primary).and_then(|at| u32::try_from(at).ok());
         let new = fleets.get(namespace, &canary.target).and_then(|it| it.template.clone());
+        let promoted = fleets.get(namespace, &canary.target).and_then(|it| it.details);
         let Some(primary) = fleets.get(namespace, &primary) else { continue };
+        primary.next_template = promoted.filter(|_| running);
         let serving = primary.demand.replicas;
         let from = canary.promotion.map_or(now, |earliest| earliest.max(now));
         let changed =

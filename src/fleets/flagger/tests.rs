@@ -127,3 +127,21 @@ fn in_files_a_scaler_may_point_at_the_primary_that_flagger_will_make() {
         assert_eq!((world.floor(), world.now().problems.len()), (floor, 0));
     }
 }
+
+#[test]
+fn during_analysis_the_primarys_next_images_are_the_targets() {
+    let of = |name, image: &str| {
+        let mut workload = followed(deployment(name, 1, "1"));
+        workload["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        workload
+    };
+    for (phase, next) in [("Progressing", "web:2"), ("Failed", "web:1")] {
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let canary = object("flagger.app/v1beta1", "Canary", "web", json!({"targetRef": target}));
+        let canary = with(canary, json!({"status": {"phase": phase}}));
+        let world = World::of([canary, of("web", "web:2"), of("web-primary", "web:1")]);
+        let images = crate::fleets::images(&world.objects, time(NOW));
+        let primary = &images[&world.demand("web-primary").fleet];
+        assert!(primary.current.references().eq(["web:1"]) && primary.next.references().eq([next]));
+    }
+}

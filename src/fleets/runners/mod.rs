@@ -63,11 +63,15 @@ impl<'a> Sets<'a> {
 
     /// The runner's scale set, and whether the runner is of an older template.
     fn of(&self, runner: &Runner) -> Option<(&'a ScaleSet, bool)> {
-        let (namespace, name) = (&runner.namespace, runner.set.as_ref()?);
-        let set = self.objects.all::<RunnerSet>().get(namespace, name)?;
-        let scale_set = self.objects.all::<ScaleSet>().get(namespace, set.scale_set.as_ref()?)?;
+        let (namespace, scale_sets) = (&runner.namespace, self.objects.all::<ScaleSet>());
+        let own = |name| self.objects.all::<RunnerSet>().get(namespace, name);
+        // The watch of sets may be behind that of runners.
+        let Some(set) = runner.set.as_ref().and_then(own) else {
+            return Some((scale_sets.find(namespace, runner.labels.get(SCALE_SET_LABEL)?)?, false));
+        };
+        let scale_set = scale_sets.get(namespace, set.scale_set.as_ref()?)?;
         let current = self.current.get(&(&set.meta.namespace, &scale_set.meta.name));
-        Some((scale_set, current.is_none_or(|current| current.meta.name != *name)))
+        Some((scale_set, current.is_none_or(|current| current.meta.name != set.meta.name)))
     }
 }
 

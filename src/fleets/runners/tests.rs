@@ -82,6 +82,14 @@ fn a_runner_is_a_session_unless_it_is_known_to_have_no_job() {
 }
 
 #[test]
+fn a_runner_whose_set_is_yet_to_be_seen_counts_by_its_label() {
+    let labelled = json!({"metadata": {"labels": {super::SCALE_SET_LABEL: "ci"}}});
+    let runner = runner(0, &set("ci-a", Some(1), NOW), with(with_job(), labelled));
+    let world = World::of([scale_set(json!({})), node("n0")].into_iter().chain(runner));
+    assert_eq!((world.demand("ci").replicas, world.count(Role::Replica)), (1, 1));
+}
+
+#[test]
 fn a_listener_keeps_no_node_busy() {
     let listener = object(API, "AutoscalingListener", "ci", json!({}));
     let world = World::of([node("n0"), owned(pod("listener", 0, "1", "n0"), &listener)]);

@@ -9,40 +9,40 @@ mod sessions;
 mod shapes;
 
 use std::collections::BTreeMap;
-pub(super) use std::sync::Arc;
+pub(crate) use std::sync::Arc;
 
 use fleetnode_core::cloud::{Bounds, Group, Instance, InstanceState};
 use fleetnode_core::cluster::NodeShape;
-pub(super) use fleetnode_core::cluster::{Cluster, Role};
+pub(crate) use fleetnode_core::cluster::{Cluster, Role};
 use fleetnode_core::demand::Demand;
 use fleetnode_core::planner::{self, Memory, Plan, Settings, Snapshot};
 use fleetnode_core::resources::Resources;
-pub(super) use jiff::Timestamp;
-pub(super) use serde_json::{Value, json};
+pub(crate) use jiff::Timestamp;
+pub(crate) use serde_json::{Value, json};
 
 pub(super) use super::agones::tests::{autoscaler, fleet, server, server_set};
 use super::draft::{Context, Decisions};
 use super::{WATCHED, cluster};
-pub(super) use crate::kubernetes::slim::Target;
+pub(crate) use crate::kubernetes::slim::Target;
 use crate::kubernetes::{Kind, Objects, Samples};
 
 /// A Saturday.
-pub(super) const NOW: &str = "2031-03-08T12:00:00Z";
+pub(crate) const NOW: &str = "2031-03-08T12:00:00Z";
 
-pub(super) fn time(text: &str) -> Timestamp {
+pub(crate) fn time(text: &str) -> Timestamp {
     text.parse().unwrap()
 }
 
 /// A cluster with one group, `games`, of 4-CPU nodes.
-pub(super) struct World {
-    pub(super) objects: Objects,
+pub(crate) struct World {
+    pub(crate) objects: Objects,
     pub(super) decisions: Decisions,
     samples: Samples,
-    pub(super) from_files: bool,
+    pub(crate) from_files: bool,
 }
 
 impl World {
-    pub(super) fn of(objects: impl IntoIterator<Item = Value>) -> Self {
+    pub(crate) fn of(objects: impl IntoIterator<Item = Value>) -> Self {
         let mut world = Self {
             objects: Objects::new(&WATCHED),
             decisions: Decisions::default(),
@@ -56,7 +56,7 @@ impl World {
     }
 
     /// Says whether the object would trigger a plan.
-    pub(super) fn put(&mut self, object: &Value) -> bool {
+    pub(crate) fn put(&mut self, object: &Value) -> bool {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let target = Target::new(text("/apiVersion"), text("/kind"), text("/metadata/name"));
         let mut kinds = WATCHED.clone();
@@ -69,7 +69,7 @@ impl World {
         kinds.iter().filter(|kind| self.objects.put(kind, &key, &json)).count() > 0
     }
 
-    pub(super) fn group(&self) -> Arc<Group> {
+    pub(crate) fn group(&self) -> Arc<Group> {
         let mut group = Group::new("games".into(), Bounds { min: 0, max: 500 });
         let allocatable = Resources::new(4000, 16 << 30, 110);
         group.template = Ok(Arc::new(NodeShape { allocatable, ..NodeShape::default() }));
@@ -81,7 +81,7 @@ impl World {
         Arc::new(group)
     }
 
-    pub(super) fn at(&self, now: &str) -> Cluster {
+    pub(crate) fn at(&self, now: &str) -> Cluster {
         let (groups, decisions) = (&[self.group()], &self.decisions);
         cluster(
             &self.objects,
@@ -95,27 +95,27 @@ impl World {
         )
     }
 
-    pub(super) fn now(&self) -> Cluster {
+    pub(crate) fn now(&self) -> Cluster {
         self.at(NOW)
     }
 
-    pub(super) fn demand(&self, name: &str) -> Demand {
+    pub(crate) fn demand(&self, name: &str) -> Demand {
         let mut fleets = self.now().fleets.into_iter();
         fleets.find(|demand| demand.fleet.name == name).expect("it is not followed")
     }
 
     /// How many pods have this role.
-    pub(super) fn count(&self, role: Role) -> usize {
+    pub(crate) fn count(&self, role: Role) -> usize {
         let cluster = self.now();
         let pods = cluster.nodes.iter().flat_map(|node| &node.pods).chain(&cluster.pending);
         pods.filter(|pod| pod.role == role).count()
     }
 
-    pub(super) fn busy_nodes(&self) -> Vec<String> {
+    pub(crate) fn busy_nodes(&self) -> Vec<String> {
         self.now().nodes.iter().filter(|node| node.busy).map(|node| node.name.to_string()).collect()
     }
 
-    pub(super) fn plan(&self, now: &str) -> Plan {
+    pub(crate) fn plan(&self, now: &str) -> Plan {
         let snapshot = Snapshot {
             cluster: &self.at(now),
             groups: &[self.group()],
@@ -125,33 +125,33 @@ impl World {
         planner::plan(&snapshot, Memory::default(), time(now)).0
     }
 
-    pub(super) fn floor(&self) -> u32 {
+    pub(crate) fn floor(&self) -> u32 {
         self.plan(NOW).groups[0].floor
     }
 }
 
-pub(super) fn with(mut object: Value, patch: Value) -> Value {
+pub(crate) fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
 
-pub(super) fn annotated(object: Value, key: &str, value: &str) -> Value {
+pub(crate) fn annotated(object: Value, key: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"annotations": {key: value}}}))
 }
 
-pub(super) fn owned(object: Value, owner: &Value) -> Value {
+pub(crate) fn owned(object: Value, owner: &Value) -> Value {
     let name = &owner["metadata"]["name"];
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "controller": true});
     with(object, json!({"metadata": {"ownerReferences": [reference]}}))
 }
 
-pub(super) fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub(crate) fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"namespace": "default", "name": name});
     json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 /// Those whose names start with `n` are in the group.
-pub(super) fn node(name: &str) -> Value {
+pub(crate) fn node(name: &str) -> Value {
     let status = json!({
         "allocatable": {"cpu": "4", "memory": "16Gi", "pods": "110"},
         "conditions": [{"type": "Ready", "status": "True"}],
@@ -160,43 +160,43 @@ pub(super) fn node(name: &str) -> Value {
     with(node, json!({"metadata": {"namespace": null}, "status": status}))
 }
 
-pub(super) fn pod_spec(cpu: &str) -> Value {
+pub(crate) fn pod_spec(cpu: &str) -> Value {
     json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]})
 }
 
 /// A pod with the label `app`, named after it.
-pub(super) fn pod(app: &str, number: u32, cpu: &str, node: &str) -> Value {
+pub(crate) fn pod(app: &str, number: u32, cpu: &str, node: &str) -> Value {
     let pod = object("v1", "Pod", &format!("{app}-{number}"), pod_spec(cpu));
     with(pod, json!({"metadata": {"labels": {"app": app}}, "spec": {"nodeName": node}}))
 }
 
-pub(super) fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
+pub(crate) fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(cpu)});
     let selector = json!({"matchLabels": {"app": name}});
     let spec = json!({"replicas": replicas, "selector": selector, "template": template});
     object("apps/v1", "Deployment", name, spec)
 }
 
-pub(super) fn followed(workload: Value) -> Value {
+pub(crate) fn followed(workload: Value) -> Value {
     annotated(workload, "fleetnode.dev/follow", "true")
 }
 
-pub(super) fn buffer(size: u32, min: u32, max: u32) -> Value {
+pub(crate) fn buffer(size: u32, min: u32, max: u32) -> Value {
     json!({"type": "Buffer", "buffer": {"bufferSize": size, "minReplicas": min, "maxReplicas": max}})
 }
 
-pub(super) fn hpa(target: &str, min: u32, max: u32) -> Value {
+pub(crate) fn hpa(target: &str, min: u32, max: u32) -> Value {
     let spec = json!({"scaleTargetRef": {"name": target}, "minReplicas": min, "maxReplicas": max});
     object("autoscaling/v2", "HorizontalPodAutoscaler", target, spec)
 }
 
-pub(super) fn fleet_scaler(target: &str, policy: Value) -> Value {
+pub(crate) fn fleet_scaler(target: &str, policy: Value) -> Value {
     let allocated = json!({"matchLabels": {"busy": "true"}});
     let spec = json!({"scaleTargetRef": {"name": target}, "allocatedSelector": allocated, "policy": policy});
     object("fleetnode.dev/v1alpha1", "FleetScaler", target, spec)
 }
 
 /// The counts of a fleet's known future.
-pub(super) fn known(demand: &Demand) -> Vec<u32> {
+pub(crate) fn known(demand: &Demand) -> Vec<u32> {
     demand.known.iter().map(|known| known.replicas).collect()
 }

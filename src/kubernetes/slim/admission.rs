@@ -24,6 +24,8 @@ pub(crate) struct LimitRange {
     pub(crate) min: Stated,
     pub(crate) max: Stated,
     pub(crate) pod_max: Stated,
+    /// Whether it sets a `maxLimitRequestRatio`.
+    pub(crate) has_ratio: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,6 +42,7 @@ struct Limit {
     default: Amounts,
     max: Amounts,
     min: Amounts,
+    max_limit_request_ratio: Amounts,
 }
 
 impl Slim for LimitRange {
@@ -59,6 +62,7 @@ impl Slim for LimitRange {
             min: amounts("Container", |it| vec![&it.min]),
             max: amounts("Container", |it| vec![&it.max]),
             pod_max: amounts("Pod", |it| vec![&it.max]),
+            has_ratio: spec.limits.iter().any(|it| !it.max_limit_request_ratio.is_empty()),
         })
     }
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod charge;
 mod eviction;
+mod images;
 pub(crate) mod meta;
 mod node;
 mod placement;
@@ -19,6 +20,7 @@ pub(crate) mod workload;
 pub(crate) use admission::{LimitRange, Namespace, RuntimeClass};
 pub(crate) use charge::Charge;
 pub(crate) use eviction::Eviction;
+pub(crate) use images::Images;
 pub(crate) use meta::{Crd, Meta, Settings, Target};
 pub(crate) use node::{DEADLINE, Node, RETIRING_SINCE, SCALE_DOWN_DISABLED};
 pub(crate) use pod::Pod;

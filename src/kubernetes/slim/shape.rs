@@ -10,10 +10,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::charge::Charge;
+use super::images::Images;
 use super::placement::{Affinity, RawToleration, place};
 use super::requests::Requests;
 use super::rules::{PodTerm, selects_by_own};
-use super::storage::{ClaimTemplate, VolumeSource};
+use super::storage::{ClaimTemplate, Named, VolumeSource};
 use crate::kubernetes::intern::{Name, pod_shape};
 use crate::kubernetes::json::{Quantity, Text, TextMap, hash};
 use crate::kubernetes::labels::LabelSet;
@@ -56,6 +57,7 @@ pub(crate) struct TemplateDetails {
     annotations: u64,
     pub(crate) requests: Requests,
     pub(crate) limits: Requests,
+    pub(crate) images: Images,
     /// Whether its pods start behind scheduling gates.
     pub(crate) gated: bool,
     pub(crate) runtime_class: Option<Name>,
@@ -104,6 +106,7 @@ impl PodTemplate {
             annotations: hash(annotations),
             requests: Requests::of(spec),
             limits: Requests::limits_of(spec),
+            images: Images::of(spec),
             gated: !spec.scheduling_gates.is_empty(),
             runtime_class: spec.runtime_class_name.clone(),
             volumes: spec.volumes.iter().filter_map(|volume| volume.source(None)).collect(),
@@ -142,6 +145,8 @@ pub(crate) struct PodSpec {
     pub(super) overhead: Amounts,
     runtime_class_name: Option<Name>,
     pub(super) scheduler_name: String,
+    pub(super) service_account_name: String,
+    pub(super) image_pull_secrets: Vec<Named>,
     host_network: bool,
     pub(crate) node_selector: TextMap,
     pub(crate) affinity: Affinity,
@@ -193,6 +198,7 @@ impl Volume {
 pub(crate) struct Container {
     pub(crate) name: String,
     pub(crate) image: Text,
+    pub(super) image_pull_policy: String,
     pub(crate) resources: Requirements,
     restart_policy: String,
     #[serde(skip)]

@@ -5,6 +5,7 @@ mod buffers;
 mod cordon;
 mod jobs;
 mod plan;
+mod prepull;
 mod retiring;
 mod runners;
 mod scalers;

@@ -1,6 +1,7 @@
 //! Whether a node's name, labels and taints let a pod in.
 
-use crate::cluster::Node;
+use super::taints::{is_leaving, is_starting};
+use crate::cluster::{Node, REMOVAL_TAINT};
 use crate::pod::{Effect, HOSTNAME, Labels, NODE_NAME, NodeTerm, PodShape, Taint, Toleration};
 
 /// The labels that hold a node's zone.
@@ -125,6 +126,14 @@ impl<'a> Traits<'a> {
             None => accepts(self.label(key)),
         }
     }
+}
+
+/// Whether a ready node that is to stay will let the pod in, once its startup taints are gone.
+pub fn is_open_to(node: &Node, pod: &PodShape) -> bool {
+    let taints: Vec<_> = node.shape.taints.iter().filter(|it| !is_starting(it)).cloned().collect();
+    let leaving = taints.iter().any(|taint| is_leaving(taint) || taint.key == REMOVAL_TAINT);
+    let closed = leaving || node.cordoned || node.deleting || node.retiring.is_some();
+    node.ready && !closed && Traits { taints: &taints, ..Traits::of(node) }.admits(pod)
 }
 
 /// Whether the pod's node selector or required node affinity looks at a label that passes the test.

@@ -81,6 +81,9 @@ resources:
 {{- with .Values.interruptionQueue -}}
   {{- $_ := set $env "FLEETNODE_INTERRUPTION_QUEUE" . -}}
 {{- end -}}
+{{- if .Values.prepull -}}
+  {{- $_ := set $env "FLEETNODE_PREPULL" "true" -}}
+{{- end -}}
 {{- if not .Values.fleetScalers.enabled -}}
   {{- $_ := set $env "FLEETNODE_FLEET_SCALERS" "false" -}}
 {{- end -}}

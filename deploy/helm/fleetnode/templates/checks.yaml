@@ -17,15 +17,15 @@
 {{- end -}}
 
 {{- /* The uninstall would not know of these, and would release the wrong things, or lack the rights. */ -}}
-{{- $owned := "mode|dry-run|retire|name|namespace|nodes|node-group-auto-discovery" -}}
+{{- $owned := "mode|dry-run|retire|prepull|name|namespace|nodes|node-group-auto-discovery" -}}
 {{- range .Values.extraArgs -}}
   {{- if regexMatch (printf "^--(%s)(=|$)" $owned) . -}}
-    {{- fail (printf "extraArgs has %s; use the values mode, dryRun, retire, groups and fullnameOverride" .) -}}
+    {{- fail (printf "extraArgs has %s; use the values mode, dryRun, retire, prepull, groups and fullnameOverride" .) -}}
   {{- end -}}
 {{- end -}}
 {{- range .Values.extraEnv -}}
   {{- if regexMatch (printf "^FLEETNODE_(%s)$" (upper $owned | replace "-" "_")) .name -}}
-    {{- fail (printf "extraEnv has %s; use the values mode, dryRun, retire, groups and fullnameOverride" .name) -}}
+    {{- fail (printf "extraEnv has %s; use the values mode, dryRun, retire, prepull, groups and fullnameOverride" .name) -}}
   {{- end -}}
 {{- end -}}
 

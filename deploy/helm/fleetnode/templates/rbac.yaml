@@ -69,6 +69,11 @@ rules:
   - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch, delete]}
   - {apiGroups: [actions.github.com], resources: [ephemeralrunners], verbs: [delete]}
   {{- end }}
+  {{- /* Once pulling is turned off, its last pods must still be deleted. */}}
+  {{- if and $writes (or .Values.prepull $live.FLEETNODE_PREPULL) }}
+  # A pulling pod runs in its fleet's namespace, where the pull secrets are.
+  - {apiGroups: [""], resources: [pods], verbs: [{{ if .Values.prepull }}create, {{ end }}delete]}
+  {{- end }}
   {{- if and $writes .Values.fleetScalers.enabled }}
   # The FleetScaler controller.
   - {apiGroups: [fleetnode.dev], resources: [fleetscalers, fleetscalers/status], verbs: [patch]}

@@ -32,6 +32,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [patch]}
   - {apiGroups: [agones.dev], resources: [gameservers], verbs: [patch]}
+  {{- if or .Values.prepull (include "fleetnode.liveEnv" . | fromJson).FLEETNODE_PREPULL }}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
