@@ -19,7 +19,7 @@ pub(crate) fn cells(rows: &[Row]) -> (&'static [&'static str], Vec<Vec<String>>)
             Some(what),
             owner,
             pods.map(|it| it.to_string()),
-            cost.map(|it| it.to_string()),
+            cost.map(|it| format!("{:.3}", it.units())),
         ];
         cells.into_iter().take(header.len()).map(Option::unwrap_or_default).collect()
     };

@@ -145,7 +145,7 @@ fn rounded(mut rows: Vec<Row>) -> Vec<Row> {
         row.nodes.0 = (exact + HUNDREDTH / 2) / HUNDREDTH * HUNDREDTH - shown;
         shown += row.nodes.0;
     }
-    rows.retain(|row| row.pods > 0 || row.nodes.0 > 0);
+    rows.retain(|row| row.nodes.0 > 0 || (row.pods > 0 && row.purpose != Purpose::OtherPods));
     rows
 }
 

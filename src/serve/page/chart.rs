@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::serve::history::{GroupHistory, Sample};
 
 const WIDTH: f64 = 480.0;
-const HEIGHT: f64 = 120.0;
+const HEIGHT: f64 = 160.0;
 
 pub(super) fn draw(history: &GroupHistory, now: Sample) -> Markup {
     let samples: Vec<_> = history.samples.iter().copied().chain([now]).collect();
@@ -18,16 +18,14 @@ pub(super) fn draw(history: &GroupHistory, now: Sample) -> Markup {
     let x = |sample: &Sample| {
         WIDTH * (1.0 - elapsed(sample.at, now.at).as_secs_f64() / span.as_secs_f64())
     };
-    // Each value stands until the next that differs.
     let line = |value: fn(&Sample) -> f64| {
-        let mut steps: Vec<_> = samples
-            .iter()
-            .map(|it| (x(it).round(), (HEIGHT * (1.0 - value(it) / f64::from(top))).round()))
-            .collect();
-        steps.dedup_by_key(|(_, y)| *y);
-        let start = steps.first().map_or(0.0, |(x, _)| *x);
-        let steps: String = steps.iter().map(|(x, y)| format!("H{x}V{y}")).collect();
-        format!("M{start} {HEIGHT}{steps}H{WIDTH}")
+        let y = |sample| (HEIGHT * (1.0 - value(sample) / f64::from(top))).round();
+        let points: Vec<_> = samples.iter().map(|it| (x(it).round(), y(it))).collect();
+        // A level stretch needs only its two ends.
+        let stretches = points.chunk_by(|one, other| one.1 == other.1);
+        let ends = stretches.flat_map(|level| level.first().into_iter().chain(level[1..].last()));
+        let path: String = ends.map(|(x, y)| format!("L{x} {y}")).collect();
+        format!("M{} {HEIGHT}{path}", points.first().map_or(0.0, |(x, _)| *x))
     };
     html! {
         figure {
