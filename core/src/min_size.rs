@@ -11,7 +11,7 @@ pub const FLOOR_TAG: &str = "fleetnode.dev/floor";
 
 /// What the two tags say.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Marks {
+pub struct FloorTags {
     /// The operator's minimum.
     pub operator: u32,
     /// The group's minimum before a write that is under way; otherwise the same as `new`.
@@ -22,7 +22,7 @@ pub struct Marks {
     pub install: u32,
 }
 
-impl Marks {
+impl FloorTags {
     /// Reads the tags, if both are there and well formed.
     pub fn read(tags: &BTreeMap<String, String>) -> Option<Self> {
         let mut parts = tags.get(FLOOR_TAG)?.split(':').map(|part| part.parse().ok());
@@ -53,8 +53,8 @@ impl Marks {
 /// Where the floor's tag is gone, an outside edit cannot be told from a floor. The operator's
 /// tag then wins, so that a peak does not become permanent.
 pub(crate) fn operator_min(tags: &BTreeMap<String, String>, cloud_min: u32) -> u32 {
-    match Marks::read(tags) {
-        Some(marks) if marks.names(cloud_min) => marks.operator,
+    match FloorTags::read(tags) {
+        Some(floors) if floors.names(cloud_min) => floors.operator,
         Some(_) => cloud_min,
         None => tagged_min(tags).unwrap_or(cloud_min),
     }
@@ -78,9 +78,9 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_fixed() {
-        let marks = Marks { operator: 2, old: 6, new: 9, install: 77 };
-        assert_eq!(Marks::read(&stored()), Some(marks));
-        assert_eq!(marks.tags(), stored());
+        let floors = FloorTags { operator: 2, old: 6, new: 9, install: 77 };
+        assert_eq!(FloorTags::read(&stored()), Some(floors));
+        assert_eq!(floors.tags(), stored());
     }
 
     #[test]

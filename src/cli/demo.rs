@@ -122,7 +122,7 @@ async fn play(spec: Spec, retire: Causes) -> Result<Evening, Failure> {
         let replicas = sessions.max(wanted) + BUFFER;
         cluster.fleet().scale(replicas);
         cloud.refresh().await?;
-        let outlook = fleetnode.plan(cluster.snapshot(), cluster.now());
+        let view = fleetnode.plan(cluster.snapshot(), cluster.now());
         fleetnode.reconcile().await;
         // Moved replicas are replaced at once, and pending ones bind to nodes that opened.
         cluster.fleet().scale(replicas);
@@ -137,7 +137,7 @@ async fn play(spec: Spec, retire: Causes) -> Result<Evening, Failure> {
         cluster.follow_cloud();
         let (joined, pending) = (cluster.snapshot().nodes, cluster.waiting());
         let retiring = joined.iter().filter(|node| node.retiring.is_some()).count() as u32;
-        let floor = outlook.group_plan(&name).map_or(0, |plan| plan.floor);
+        let floor = view.group_plan(&name).map_or(0, |plan| plan.floor);
         let nodes = cloud.group(&name).map_or(0, |group| group.desired);
         let booting = nodes.saturating_sub(joined.len() as u32);
         evening.samples.push(Sample {

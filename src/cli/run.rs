@@ -146,7 +146,7 @@ async fn serve(
         watches: watches.clone(),
         gate: gate.clone(),
         installation: Installation::of(&store),
-        outlooks: engine.outlooks(),
+        views: engine.views(),
     };
     let pulling = stop.clone().run_until_cancelled_owned(prepull.run(args.prepull));
     supervisor.spawn("the pulling of images", async move { pulling.await.unwrap_or_default() });

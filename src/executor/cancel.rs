@@ -8,7 +8,7 @@ use fleetnode_core::time::elapsed;
 
 use super::raise::PROVISION_TIME;
 use super::writer::GroupWriter;
-use super::{ActionKind, Mode, Outlook, Refusal, lowest_size};
+use super::{ActionKind, Mode, PlanView, Refusal, lowest_size};
 
 /// How long a failed launch is left for cluster-autoscaler, which backs the group off only if it
 /// sees the failure itself, and reads instances every two minutes.
@@ -18,7 +18,7 @@ impl GroupWriter<'_> {
     /// Cancels what a failed launch left, so that it cannot arrive on top of the next group's.
     pub(super) async fn cancel_failed(
         &mut self,
-        outlook: &Outlook,
+        view: &PlanView,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         let group = self.cached()?;
@@ -40,11 +40,11 @@ impl GroupWriter<'_> {
             return Ok(());
         }
         let why = format!("a launch failed: {}", failure.message);
-        self.cancel(u32::MAX, outlook, &why, Some(plan)).await.map(drop)
+        self.cancel(u32::MAX, view, &why, Some(plan)).await.map(drop)
     }
 
-    pub(super) async fn decrease(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
-        if self.cancel(delta, outlook, "cluster-autoscaler gave up on it", None).await? > 0 {
+    pub(super) async fn decrease(&mut self, delta: u32, view: &PlanView) -> Result<(), Refusal> {
+        if self.cancel(delta, view, "cluster-autoscaler gave up on it", None).await? > 0 {
             return Ok(());
         }
         Err(Refusal::Unsafe(format!(
@@ -57,7 +57,7 @@ impl GroupWriter<'_> {
     pub(super) async fn cancel(
         &mut self,
         most: u32,
-        outlook: &Outlook,
+        view: &PlanView,
         why: &str,
         cause: Option<&GroupPlan>,
     ) -> Result<u32, Refusal> {
@@ -70,7 +70,7 @@ impl GroupWriter<'_> {
             return Ok(0);
         }
         self.check_settled(&group).await?;
-        let group = self.protect_all(group, outlook, "capacity is being cancelled").await?;
+        let group = self.protect_all(group, view, "capacity is being cancelled").await?;
         self.check_settled(&group).await?;
         // It cannot be protected yet, and may have a session by the time that a late write lands.
         if let Some(instance) = group.live().find(|it| it.state == InstanceState::Pending) {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::writer::GroupWriter;
-use super::{Executor, Latest, Outlook, Refusal, lowest_size};
+use super::{Executor, Latest, PlanView, Refusal, lowest_size};
 
 /// A delete that waits for its answer.
 pub(super) struct Deletion {
@@ -62,7 +62,7 @@ impl GroupWriter<'_> {
         };
         let read = read.await;
         let mut waiting = self.executor.deletions.lock().remove(self.name).unwrap_or_default();
-        let (before, group, outlook) = match read {
+        let (before, group, view) = match read {
             Ok(read) => read,
             Err(refusal) => {
                 return waiting.into_iter().for_each(|it| it.answer(Err(refusal.clone())));
@@ -74,7 +74,7 @@ impl GroupWriter<'_> {
 
         let (mut accepted, mut leaving) = (Vec::new(), Vec::new());
         for deletion in waiting {
-            match self.accept(&deletion, (&before, &group), &leaving, &outlook).await {
+            match self.accept(&deletion, (&before, &group), &leaving, &view).await {
                 Ok(more) => {
                     leaving.extend(more);
                     accepted.push(deletion);
@@ -83,14 +83,14 @@ impl GroupWriter<'_> {
             }
         }
         let why = "cluster-autoscaler asked for it";
-        let failures = self.terminate_all(&leaving, true, &outlook, why).await;
+        let failures = self.terminate_all(&leaving, true, &view, why).await;
         for deletion in accepted {
             let failure = deletion.instances.iter().find_map(|id| failures.get(id));
             let result = match failure {
                 Some(refusal) => Err(refusal.clone()),
                 None if deletion.placeholders => {
                     let why = "cluster-autoscaler deleted a placeholder";
-                    self.cancel(u32::MAX, &outlook, why, None).await.map(drop)
+                    self.cancel(u32::MAX, &view, why, None).await.map(drop)
                 }
                 None => Ok(()),
             };
@@ -104,7 +104,7 @@ impl GroupWriter<'_> {
         deletion: &Deletion,
         (before, group): (&Group, &'g Group),
         leaving: &[&Instance],
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<Vec<&'g Instance>, Refusal> {
         let (name, mut more) = (self.name, Vec::new());
         for id in &deletion.instances {
@@ -114,7 +114,7 @@ impl GroupWriter<'_> {
                 Some(instance) if instance.state == InstanceState::Inactive => {
                     return Err(Refusal::Unsafe(format!("{id} is not in service in {name}")));
                 }
-                None if !self.was_terminated(id, before, outlook).await => {
+                None if !self.was_terminated(id, before, view).await => {
                     return Err(Refusal::Invalid(format!("{id} is not in {name}")));
                 }
                 // On its way out or gone, so desired capacity has already fallen for it.
@@ -131,16 +131,15 @@ impl GroupWriter<'_> {
             self.check_removal(group, &more, (leaving.len() + more.len()) as u32).await?;
         }
         if more.len() > 1 {
-            try_join_all(more.iter().map(|instance| self.check_not_busy(instance, outlook)))
-                .await?;
+            try_join_all(more.iter().map(|instance| self.check_not_busy(instance, view))).await?;
         }
         Ok(more)
     }
 
     /// Whether an instance that is not listed ended in this group a moment ago. One that was
     /// detached did not, and goes on running.
-    async fn was_terminated(&self, id: &InstanceId, before: &Group, outlook: &Outlook) -> bool {
-        let mut nodes = outlook.cluster.nodes.iter().map(|node| &node.provider_id);
+    async fn was_terminated(&self, id: &InstanceId, before: &Group, view: &PlanView) -> bool {
+        let mut nodes = view.cluster.nodes.iter().map(|node| &node.provider_id);
         let provider_id = before.instance(id).map(|instance| &instance.provider_id);
         match provider_id.or_else(|| nodes.find(|known| known.ends_with(id.as_str()))) {
             Some(known) => {

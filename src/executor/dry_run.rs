@@ -6,11 +6,11 @@ use fleetnode_core::cloud::GroupName;
 use fleetnode_core::cluster::PodKind;
 use fleetnode_core::planner::{GroupPlan, Move, NodeRef};
 
-use super::{Executor, Outlook};
+use super::{Executor, PlanView};
 
 impl Executor {
-    pub(super) async fn log_dry_run(&self, name: &GroupName, outlook: &Outlook) {
-        let steps = outlook.group_plan(name).map(|plan| steps(plan, outlook)).unwrap_or_default();
+    pub(super) async fn log_dry_run(&self, name: &GroupName, view: &PlanView) {
+        let steps = view.group_plan(name).map(|plan| steps(plan, view)).unwrap_or_default();
         let state = self.groups.lock().entry(name.clone()).or_default().clone();
         let said = &mut state.lock().await.dry_run_steps;
         for (step, detail) in steps.iter().filter(|(step, _)| !said.contains(*step)) {
@@ -22,7 +22,7 @@ impl Executor {
 }
 
 /// Each step, with the details that may change while it stays the same step.
-pub(crate) fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, String> {
+pub(crate) fn steps(plan: &GroupPlan, view: &PlanView) -> BTreeMap<String, String> {
     let (GroupPlan { name: group, desired, target, retire, .. }, mut steps) =
         (plan, BTreeMap::new());
     if target > desired {
@@ -34,7 +34,7 @@ pub(crate) fn steps(plan: &GroupPlan, outlook: &Outlook) -> BTreeMap<String, Str
     }
     // A dry run closes nothing, so no later plan has the steps that follow.
     for NodeRef { name, instance, cause, .. } in &retire.close {
-        let node = outlook.group(group).and_then(|it| outlook.node(it.instance(instance)?));
+        let node = view.group(group).and_then(|it| view.node(it.instance(instance)?));
         let pods = node.map_or(&[][..], |node| &node.pods);
         let sessions = pods.iter().filter(|pod| pod.kind == PodKind::Session).count();
         let idle = pods.iter().filter(|pod| pod.ready).count();

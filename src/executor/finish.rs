@@ -7,13 +7,13 @@ use futures::future::join_all;
 use super::retire::Task;
 use super::shrink::TAINT_TIME;
 use super::writer::GroupWriter;
-use super::{Outlook, Refusal, lowest_size};
+use super::{PlanView, Refusal, lowest_size};
 
 impl GroupWriter<'_> {
     /// Evicts what is left on those nodes, and terminates the empty ones.
     pub(super) async fn finish(
         &mut self,
-        outlook: &Outlook,
+        view: &PlanView,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         // A plan renews a node only while there is none above the floor to finish.
@@ -55,7 +55,7 @@ impl GroupWriter<'_> {
             true => format!("its node has retired, and the floor is {}", plan.floor),
             false => "its node has retired, and AWS launches another in its place".to_owned(),
         };
-        let failures = self.terminate_all(&empty, decrement, outlook, &why).await;
+        let failures = self.terminate_all(&empty, decrement, view, &why).await;
         let mut failures =
             failures.into_values().chain(results.into_iter().filter_map(Result::err));
         failures.next().map_or(Ok(()), Err)

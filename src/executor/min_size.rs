@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use fleetnode_core::cloud::Group;
-use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
+use fleetnode_core::min_size::{FLOOR_TAG, FloorTags, OPERATOR_TAG};
 use fleetnode_core::planner::GroupPlan;
 
 use super::records::{LATE_WRITES, Record, STALE_READS};
@@ -29,10 +29,10 @@ impl GroupWriter<'_> {
         let mut group = self.read().await?;
         // The second round leaves the old floor out of the tags.
         for _ in 0..2 {
-            let Some(marks) = self.next_tags(plan, &group, group.desired)? else { break };
-            self.write_tags(&group, marks).await?;
-            if marks.new != group.cloud.min {
-                self.set_min_size(plan, marks, None).await?;
+            let Some(floors) = self.next_tags(plan, &group, group.desired)? else { break };
+            self.write_tags(&group, floors).await?;
+            if floors.new != group.cloud.min {
+                self.set_min_size(plan, floors, None).await?;
             }
             group = self.cached()?;
         }
@@ -48,12 +48,12 @@ impl GroupWriter<'_> {
         size: u32,
     ) -> Result<bool, Refusal> {
         self.executor.records.load(&self.permit).await?;
-        let marks = self.next_tags(plan, group, size)?;
-        let Some(marks) = marks.filter(|marks| marks.new > group.cloud.min) else {
+        let floors = self.next_tags(plan, group, size)?;
+        let Some(floors) = floors.filter(|floors| floors.new > group.cloud.min) else {
             return Ok(false);
         };
-        self.write_tags(group, marks).await?;
-        self.set_min_size(plan, marks, Some(size)).await.map(|()| true)
+        self.write_tags(group, floors).await?;
+        self.set_min_size(plan, floors, Some(size)).await.map(|()| true)
     }
 
     /// What to write, unless `MinSize`, the tags and the copy are as they should be, or must wait.
@@ -62,7 +62,7 @@ impl GroupWriter<'_> {
         plan: &GroupPlan,
         group: &Group,
         desired: u32,
-    ) -> Result<Option<Marks>, Refusal> {
+    ) -> Result<Option<FloorTags>, Refusal> {
         if self.has_foreign_tags(group) {
             return Err(Refusal::Unsafe(
                 "another installation of fleetnode wrote its tags; if that one is gone, stop this \
@@ -80,10 +80,10 @@ impl GroupWriter<'_> {
             _ => current,
         };
         let install = self.executor.records.read(|records| records.install);
-        let (marks, record) = (Marks { operator, old: current, new, install }, self.record());
+        let (floors, record) = (FloorTags { operator, old: current, new, install }, self.record());
         let copy = record.copy_for(group);
-        let in_step = match Marks::read(&self.listed()?.tags) {
-            Some(tags) => tags == marks && copy == Some(marks) && record.group_id == group.id,
+        let in_step = match FloorTags::read(&self.listed()?.tags) {
+            Some(tags) => tags == floors && copy == Some(floors) && record.group_id == group.id,
             None => copy.is_none() && operator == current,
         };
         // An unconfirmed group may hide an edit of the operator's.
@@ -92,25 +92,25 @@ impl GroupWriter<'_> {
         }
         // The last write may have been done although this read does not show it. New tags would
         // then name neither floor, so only that same write may be made.
-        let hidden = copy.is_some_and(|last| last.new != current && last != marks);
+        let hidden = copy.is_some_and(|last| last.new != current && last != floors);
         let written_at = record.min_size.filter(|_| hidden).map(|(_, at)| at);
         // Tags that had no reply may yet land, and would not name any other floor.
-        let sent_at = record.unanswered_tags.values().max().filter(|_| copy != Some(marks));
+        let sent_at = record.unanswered_tags.values().max().filter(|_| copy != Some(floors));
         let settled =
             self.waited(written_at, STALE_READS) & self.waited(sent_at.copied(), LATE_WRITES);
-        Ok(settled.then_some(marks))
+        Ok(settled.then_some(floors))
     }
 
-    async fn write_tags(&mut self, group: &Group, marks: Marks) -> Result<(), Refusal> {
+    async fn write_tags(&mut self, group: &Group, floors: FloorTags) -> Result<(), Refusal> {
         let (before, now) = (self.record(), self.now());
         let (last, deleted) = (before.copy_for(group), !is_tagged(&*self.listed()?));
         self.change_record(|record| {
-            (record.min_size, record.group_id) = (Some((marks, now)), group.id.clone());
-            record.unanswered_tags.insert(marks.operator, now);
+            (record.min_size, record.group_id) = (Some((floors, now)), group.id.clone());
+            record.unanswered_tags.insert(floors.operator, now);
         });
         let result = match self.executor.records.save(&self.permit).await {
             Ok(()) => {
-                self.send(self.cloud().set_tags(&self.permit, self.name, &marks.tags())).await
+                self.send(self.cloud().set_tags(&self.permit, self.name, &floors.tags())).await
             }
             failed => failed,
         };
@@ -121,7 +121,7 @@ impl GroupWriter<'_> {
             Err(_) => *record = before,
         });
         result?;
-        let Marks { operator, old, new, .. } = marks;
+        let FloorTags { operator, old, new, .. } = floors;
         if old == new && (deleted || last.is_none_or(|last| last.operator != operator)) {
             let message =
                 format!("wrote the tags of {} again: the operator's min is {operator}", self.name);
@@ -133,7 +133,7 @@ impl GroupWriter<'_> {
     async fn set_min_size(
         &mut self,
         plan: &GroupPlan,
-        Marks { operator, old, new, .. }: Marks,
+        FloorTags { operator, old, new, .. }: FloorTags,
         desired: Option<u32>,
     ) -> Result<(), Refusal> {
         let (earlier, now) = (self.record().unanswered_min_size.contains_key(&new), self.now());
@@ -174,7 +174,7 @@ impl GroupWriter<'_> {
         self.save_record(|record| match &mut record.min_size {
             // A floor that lands late must not pass for the operator's min.
             Some((copy, _)) if may_land => {
-                *copy = Marks { operator: min, old: min, new: min, ..*copy };
+                *copy = FloorTags { operator: min, old: min, new: min, ..*copy };
             }
             _ => record.forget_min_size(),
         })

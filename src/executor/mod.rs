@@ -9,7 +9,7 @@ mod error;
 mod finish;
 mod live;
 mod min_size;
-mod outlook;
+mod plan_view;
 mod prepull;
 mod protect;
 mod raise;
@@ -42,7 +42,7 @@ pub(crate) use backends::{Backends, NodeAccess, RecordStore};
 pub(crate) use dry_run::steps as dry_run_steps;
 pub(crate) use error::Refusal;
 pub(crate) use live::{LiveNodes, lift_taints};
-pub(crate) use outlook::Outlook;
+pub(crate) use plan_view::PlanView;
 pub(crate) use prepull::{Installation, Prepull, remove_pulling_pods};
 pub(crate) use records::Records;
 pub(crate) use release::{Released, release_all};
@@ -83,7 +83,7 @@ pub(crate) enum Request {
 }
 
 /// Gives the latest plan, once there is one.
-type Latest<'a> = &'a (dyn Fn() -> Option<Arc<Outlook>> + Sync);
+type Latest<'a> = &'a (dyn Fn() -> Option<Arc<PlanView>> + Sync);
 
 /// cluster-autoscaler gives a call 5 s. Nothing is begun for it after this long.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
@@ -164,10 +164,10 @@ impl Executor {
     }
 
     /// The groups that [`reconcile`](Self::reconcile) has work for: the planned and the recorded.
-    pub(crate) fn concerns(&self, outlook: &Outlook) -> Vec<GroupName> {
+    pub(crate) fn concerns(&self, view: &PlanView) -> Vec<GroupName> {
         let mut names: Vec<_> =
             self.records.read(|records| records.groups.keys().cloned().collect());
-        names.extend(outlook.groups.iter().map(|group| group.name.clone()));
+        names.extend(view.groups.iter().map(|group| group.name.clone()));
         names.sort();
         names.dedup();
         let known = |name: &GroupName| names.binary_search(name).is_ok();
@@ -184,20 +184,20 @@ impl Executor {
     }
 
     /// The `minSize` to give cluster-autoscaler for a group.
-    pub(crate) fn min_size(&self, outlook: Option<&Outlook>, group: &Group) -> u32 {
-        self.min_size_by(outlook, outlook.and_then(|it| it.group_plan(&group.name)), group)
+    pub(crate) fn min_size(&self, view: Option<&PlanView>, group: &Group) -> u32 {
+        self.min_size_by(view, view.and_then(|it| it.group_plan(&group.name)), group)
     }
 
     /// The same, given the group's part of the plan.
     pub(crate) fn min_size_by(
         &self,
-        outlook: Option<&Outlook>,
+        view: Option<&PlanView>,
         plan: Option<&GroupPlan>,
         group: &Group,
     ) -> u32 {
-        let trusted = match (self.permit(), outlook.zip(plan)) {
+        let trusted = match (self.permit(), view.zip(plan)) {
             (Err(GateClosed::DryRun), _) => return group.min(),
-            (Ok((_, since)), Some((outlook, _))) => self.may_lower(outlook, since),
+            (Ok((_, since)), Some((view, _))) => self.may_lower(view, since),
             _ => false,
         };
         // The target is below the floor only while the limit on growth holds it back.
@@ -219,13 +219,13 @@ impl Executor {
         match request {
             Request::Increase(delta) => {
                 let mut writer = self.writer(name, permit, Some(deadline)).await;
-                let outlook = writer.admit(latest)?;
-                writer.increase(delta, &outlook).await
+                let view = writer.admit(latest)?;
+                writer.increase(delta, &view).await
             }
             Request::Decrease(delta) => {
                 let mut writer = self.writer(name, permit, Some(deadline)).await;
-                let outlook = writer.admit(latest)?;
-                writer.decrease(delta, &outlook).await
+                let view = writer.admit(latest)?;
+                writer.decrease(delta, &view).await
             }
             Request::Delete { instances, placeholders } => {
                 self.delete(name, (instances, placeholders), permit, deadline, latest).await
@@ -244,8 +244,8 @@ impl Executor {
 
     /// Whether anything may fall. The last leader may have been holding a floor that this
     /// replica never saw, so each term starts with a hold of its own.
-    fn may_lower(&self, outlook: &Outlook, leading_since: Timestamp) -> bool {
-        outlook.may_lower() && elapsed(leading_since, (self.clock)()) >= outlook.settings.hold
+    fn may_lower(&self, view: &PlanView, leading_since: Timestamp) -> bool {
+        view.may_lower() && elapsed(leading_since, (self.clock)()) >= view.settings.hold
     }
 
     /// Waits until nobody else in this process is changing the group.

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::records::LATE_WRITES;
 use super::terminate::AT_ONCE;
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal};
+use super::{ActionKind, PlanView, Refusal};
 
 /// Sessions start and end all the time, so changes are gathered for this long.
 const PROTECT_EVERY: Duration = Duration::from_secs(2);
@@ -24,20 +24,20 @@ const WATCH_EVERY: Duration = Duration::from_secs(5);
 pub(super) const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 /// Whether the instance has a session, or may get one sooner than it could be protected.
-fn needs_protection(outlook: &Outlook, instance: &Instance) -> bool {
-    outlook.nodes(instance).any(|node| node.busy || node.may_become_busy)
+fn needs_protection(view: &PlanView, instance: &Instance) -> bool {
+    view.nodes(instance).any(|node| node.busy || node.may_become_busy)
 }
 
 impl GroupWriter<'_> {
     /// Protects the instances that need it, and lifts fleetnode's protection from the others.
-    pub(super) async fn update_protection(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
+    pub(super) async fn update_protection(&mut self, view: &PlanView) -> Result<(), Refusal> {
         let record = self.record();
         let all = !record.unanswered_desired.is_empty();
         if (all || record.floor_may_land()) && self.waited(self.state.read_at, WATCH_EVERY) {
             self.read().await?;
             self.waited(self.state.read_at, WATCH_EVERY);
         }
-        let wanted = |instance: &Instance| all || needs_protection(outlook, instance);
+        let wanted = |instance: &Instance| all || needs_protection(view, instance);
         if !unprotected(&*self.cached()?, wanted).is_empty()
             && (all || self.waited(self.state.protected_at, PROTECT_EVERY))
         {
@@ -75,7 +75,7 @@ impl GroupWriter<'_> {
     pub(super) async fn protect_all(
         &mut self,
         group: Arc<Group>,
-        outlook: &Outlook,
+        view: &PlanView,
         why: &str,
     ) -> Result<Arc<Group>, Refusal> {
         self.executor.records.load(&self.permit).await?;
@@ -90,7 +90,7 @@ impl GroupWriter<'_> {
         };
         let group = if ids.is_empty() { group } else { self.read().await? };
         let exposed: Vec<_> = group.live().filter(|instance| !instance.protected).collect();
-        if let Some(instance) = exposed.iter().find(|it| needs_protection(outlook, it)) {
+        if let Some(instance) = exposed.iter().find(|it| needs_protection(view, it)) {
             let cause =
                 denied.map_or_else(|| "it is not in service".to_owned(), |it| it.to_string());
             return Err(Refusal::Unsafe(format!(
@@ -98,7 +98,7 @@ impl GroupWriter<'_> {
                 instance.id
             )));
         }
-        let checks: Vec<_> = exposed.iter().map(|it| self.check_not_busy(it, outlook)).collect();
+        let checks: Vec<_> = exposed.iter().map(|it| self.check_not_busy(it, view)).collect();
         futures::stream::iter(checks).buffered(AT_ONCE).try_collect::<()>().await?;
         if let Some(denied) = denied {
             tracing::warn!("{denied}; going on, since no unprotected instance is busy");

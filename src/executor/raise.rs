@@ -11,7 +11,7 @@ use super::protect::NO_REPLY;
 use super::reconcile::Step;
 use super::records::LATE_WRITES;
 use super::writer::GroupWriter;
-use super::{ActionKind, Mode, Outlook, Refusal};
+use super::{ActionKind, Mode, PlanView, Refusal};
 
 /// After this long a node is no longer on its way: cluster-autoscaler's own default.
 pub(super) const PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
@@ -20,42 +20,38 @@ pub(super) const PROVISION_TIME: Duration = Duration::from_secs(15 * 60);
 const TRIES_WITH_MIN_SIZE: u32 = 2;
 
 impl GroupWriter<'_> {
-    pub(super) async fn raise(
-        &mut self,
-        outlook: &Outlook,
-        plan: &GroupPlan,
-    ) -> Result<(), Refusal> {
+    pub(super) async fn raise(&mut self, view: &PlanView, plan: &GroupPlan) -> Result<(), Refusal> {
         let group = self.cached()?;
         // What failed to launch is not on its way, and is still fleetnode's to cancel.
         if on_their_way(plan, &group) == 0 && group.missing() == 0 {
             self.state.bought_at = None;
         }
-        if self.target(outlook, plan, &group) <= group.desired {
+        if self.target(view, plan, &group) <= group.desired {
             return Ok(());
         }
         // Someone else may have raised it since the last refresh.
         let mut group = self.read().await?;
-        let size = self.target(outlook, plan, &group);
+        let size = self.target(view, plan, &group);
         if size > group.desired {
-            group = self.guard_against_late_writes(group, size, outlook).await?;
+            group = self.guard_against_late_writes(group, size, view).await?;
         }
-        let size = self.target(outlook, plan, &group);
+        let size = self.target(view, plan, &group);
         if size <= group.desired {
             return Ok(());
         }
         self.state.bought_at = Some(self.now());
-        let size = self.raise_to(&group, size, outlook).await?;
+        let size = self.raise_to(&group, size, view).await?;
         let message = format!("raised {} from {} to {size} nodes", self.name, group.desired);
         self.report(ActionKind::Raised, message, Some(plan));
         Ok(())
     }
 
     /// The plan's target for the group as it is now.
-    fn target(&self, outlook: &Outlook, plan: &GroupPlan, group: &Group) -> u32 {
+    fn target(&self, view: &PlanView, plan: &GroupPlan, group: &Group) -> u32 {
         // The target counts instances that sit above the floor. One that has been removed since
         // the plan was made must not be bought back.
         let above = plan.target.saturating_sub(plan.floor) as usize;
-        let planned = outlook.group(&group.name).into_iter().flat_map(Group::live);
+        let planned = view.group(&group.name).into_iter().flat_map(Group::live);
         let gone = planned.filter(|was| !group.instance(&was.id).is_some_and(Instance::is_live));
         let target = plan.target - gone.take(above).count() as u32;
         // A write that landed late left instances that only their protection keeps.
@@ -69,7 +65,7 @@ impl GroupWriter<'_> {
         &mut self,
         group: Arc<Group>,
         size: u32,
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<Arc<Group>, Refusal> {
         // The cloud need not choose the new instances, so only the very same size is harmless.
         let (live, sent) = (group.live().count() as u32, self.record().unanswered_desired);
@@ -77,7 +73,7 @@ impl GroupWriter<'_> {
         if sent.keys().all(|sent| *sent == size && *sent > live) {
             return Ok(group);
         }
-        self.protect_all(group, outlook, NO_REPLY).await
+        self.protect_all(group, view, NO_REPLY).await
     }
 
     /// Raises desired capacity, never to less than a write with no reply may have left it.
@@ -85,14 +81,14 @@ impl GroupWriter<'_> {
         &mut self,
         group: &Group,
         size: u32,
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<u32, Refusal> {
         let (unanswered, now) = (self.record().unanswered_desired, self.now());
         let recent = unanswered.iter().filter(|(_, at)| elapsed(**at, now) < LATE_WRITES);
         let size = recent.map(|(sent, _)| *sent).fold(size, u32::max).min(group.max());
-        let done = match outlook.group_plan(self.name) {
+        let done = match view.group_plan(self.name) {
             Some(plan) if self.executor.mode == Mode::Alongside => {
-                self.raise_beside_autoscaler(plan, group, size, outlook).await?
+                self.raise_beside_autoscaler(plan, group, size, view).await?
             }
             _ => false,
         };
@@ -118,13 +114,13 @@ impl GroupWriter<'_> {
         plan: &GroupPlan,
         group: &Group,
         size: u32,
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<bool, Refusal> {
         // A later step says what the operator must mend, and pods need not wait for that. With no
         // API server, cluster-autoscaler writes nothing either.
         let lasts = |refusal: &Refusal| match refusal {
             Refusal::Unsafe(_) | Refusal::Cloud(CloudError::Denied(_)) => true,
-            Refusal::Unavailable(_) => outlook.cluster.stale,
+            Refusal::Unavailable(_) => view.cluster.stale,
             _ => false,
         };
         if self.state.retries.get(&Step::Raise).is_none_or(|it| it.failures < TRIES_WITH_MIN_SIZE) {
@@ -134,16 +130,15 @@ impl GroupWriter<'_> {
                 _ => {}
             }
         }
-        match self.protect_all(self.cached()?, outlook, "MinSize cannot rise with the group").await
-        {
+        match self.protect_all(self.cached()?, view, "MinSize cannot rise with the group").await {
             Err(refusal) if !lasts(&refusal) => Err(refusal),
             _ => Ok(false),
         }
     }
 
-    pub(super) async fn increase(&mut self, delta: u32, outlook: &Outlook) -> Result<(), Refusal> {
+    pub(super) async fn increase(&mut self, delta: u32, view: &PlanView) -> Result<(), Refusal> {
         let asked = format!("cluster-autoscaler asked for {delta} more");
-        let opened = self.open_in_place_of(delta, outlook).await;
+        let opened = self.open_in_place_of(delta, view).await;
         let delta = delta - opened;
         if opened > 0 {
             self.state.asked_at = Some(self.now());
@@ -158,9 +153,9 @@ impl GroupWriter<'_> {
         }
         let group = self.read().await?;
         let most = group.desired.saturating_add(delta);
-        let group = self.guard_against_late_writes(group, most, outlook).await?;
+        let group = self.guard_against_late_writes(group, most, view).await?;
         let (name, desired) = (self.name, group.desired);
-        let short = self.still_needed(outlook, &group);
+        let short = self.still_needed(view, &group);
         let add = short.map_or(delta, |short| short.min(delta));
         if desired.saturating_add(add) > group.max() && add > 0 || delta > group.max() {
             return Err(Refusal::OutOfBounds(format!(
@@ -180,7 +175,7 @@ impl GroupWriter<'_> {
             self.report(ActionKind::Absorbed, message, None);
             return Ok(());
         }
-        let size = self.raise_to(&group, desired + add, outlook).await?;
+        let size = self.raise_to(&group, desired + add, view).await?;
         let rest = if add < delta { ", and the rest are on their way" } else { "" };
         let message = format!("raised {name} from {desired} to {size} nodes: {asked}{rest}");
         self.report(ActionKind::Raised, message, None);
@@ -190,14 +185,14 @@ impl GroupWriter<'_> {
     /// The nodes that unschedulable pods need beyond those on their way, while some of those are
     /// fleetnode's own. From 1.36 cluster-autoscaler does not count them, and its call says
     /// neither its version nor the pods.
-    fn still_needed(&self, outlook: &Outlook, group: &Group) -> Option<u32> {
+    fn still_needed(&self, view: &PlanView, group: &Group) -> Option<u32> {
         let bought =
             self.state.bought_at.is_some_and(|at| elapsed(at, self.now()) < PROVISION_TIME);
-        let coming = on_their_way(outlook.group_plan(self.name)?, group);
-        if !bought || coming == 0 || outlook.cluster.stale || group.launch_failure.is_some() {
+        let coming = on_their_way(view.group_plan(self.name)?, group);
+        if !bought || coming == 0 || view.cluster.stale || group.launch_failure.is_some() {
             return None;
         }
-        shortfall(&outlook.snapshot(), &outlook.plan, self.name, coming)
+        shortfall(&view.snapshot(), &view.plan, self.name, coming)
     }
 }
 

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::shrink::TAINT_TIME;
 use super::writer::GroupWriter;
-use super::{ActionKind, Executor, Mode, Outlook, Refusal};
+use super::{ActionKind, Executor, Mode, PlanView, Refusal};
 
 /// Jitter adds up to as much again.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -46,27 +46,27 @@ pub(super) struct Retry {
 
 impl Executor {
     /// Does what the plan calls for in one group, and says how soon to call again with the same plan.
-    pub(crate) async fn reconcile(&self, name: &GroupName, outlook: &Outlook) -> Option<Duration> {
+    pub(crate) async fn reconcile(&self, name: &GroupName, view: &PlanView) -> Option<Duration> {
         let (permit, leading_since) = match self.permit() {
             Ok(permit) => permit,
             Err(closed) => {
                 self.failures.lock().remove(name);
                 if closed == GateClosed::DryRun {
-                    self.log_dry_run(name, outlook).await;
+                    self.log_dry_run(name, view).await;
                 }
                 return None;
             }
         };
         let mut writer = self.writer(name, permit, None).await;
-        writer.waited(Some(leading_since), outlook.settings.hold);
-        writer.may_lower = self.may_lower(outlook, leading_since);
+        writer.waited(Some(leading_since), view.settings.hold);
+        writer.may_lower = self.may_lower(view, leading_since);
         writer.expire_record();
         let now = writer.now();
         writer.state.retire.expire(now);
         // Room comes first, so that no other call delays it. MinSize must fall before capacity
         // below it can be cancelled or retired.
-        let steps: &[Step] = match outlook.group(name) {
-            _ if outlook.group_plan(name).is_some_and(|plan| !plan.ownership.is_ours()) => &[],
+        let steps: &[Step] = match view.group(name) {
+            _ if view.group_plan(name).is_some_and(|plan| !plan.ownership.is_ours()) => &[],
             Some(group) if group.refused.is_none() => &[
                 Step::Open,
                 Step::Raise,
@@ -88,7 +88,7 @@ impl Executor {
         writer.state.retries.retain(|step, _| steps.contains(step));
         for step in steps {
             if *step <= Step::Records || self.records.is_loaded(&writer.permit) {
-                writer.attempt(*step, outlook).await;
+                writer.attempt(*step, view).await;
             }
         }
         let causes = writer.state.retries.values().map(|retry| retry.cause.clone());
@@ -113,42 +113,42 @@ impl GroupWriter<'_> {
         self.waited(next, Duration::ZERO);
     }
 
-    async fn attempt(&mut self, step: Step, outlook: &Outlook) {
+    async fn attempt(&mut self, step: Step, view: &PlanView) {
         let due = self.state.retries.get(&step).map(|retry| retry.due);
         if !self.waited(due, Duration::ZERO) {
             return;
         }
-        match self.take(step, outlook).await {
+        match self.take(step, view).await {
             // A removal that has only got as far as the taint may yet fail as the last one did.
             Ok(()) if step == Step::Shrink && !self.state.tainted.is_empty() => {}
             Ok(()) | Err(Refusal::NotLeader | Refusal::UnknownGroup(_)) => {
                 self.state.retries.remove(&step);
             }
-            Err(refusal) => self.back_off(step, &refusal, outlook),
+            Err(refusal) => self.back_off(step, &refusal, view),
         }
     }
 
-    async fn take(&mut self, step: Step, outlook: &Outlook) -> Result<(), Refusal> {
-        match (step, outlook.group_plan(self.name), self.executor.mode) {
+    async fn take(&mut self, step: Step, view: &PlanView) -> Result<(), Refusal> {
+        match (step, view.group_plan(self.name), self.executor.mode) {
             (Step::Records, ..) => self.executor.records.load(&self.permit).await,
-            (Step::Release, ..) => self.release_unregistered(outlook).await,
+            (Step::Release, ..) => self.release_unregistered(view).await,
             (Step::Open, Some(plan), _) => self.open_planned(plan).await,
-            (Step::Raise, Some(plan), _) => self.raise(outlook, plan).await,
+            (Step::Raise, Some(plan), _) => self.raise(view, plan).await,
             (Step::MinSize, Some(plan), Mode::Alongside) => self.write_floor(plan).await,
             (Step::MinSize, _, Mode::Plugin | Mode::Standalone) => self.remove_floor().await,
-            (Step::Protect, ..) => self.update_protection(outlook).await,
-            (Step::Cancel, Some(plan), _) => self.cancel_failed(outlook, plan).await,
+            (Step::Protect, ..) => self.update_protection(view).await,
+            (Step::Cancel, Some(plan), _) => self.cancel_failed(view, plan).await,
             (Step::Interrupt, Some(plan), _) => self.close_planned(plan, true).await,
             (Step::Close, Some(plan), _) => self.close_planned(plan, false).await,
-            (Step::Sweep, Some(plan), _) => self.sweep(outlook, plan).await,
-            (Step::Finish, Some(plan), _) => self.finish(outlook, plan).await,
-            (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(outlook, plan).await,
-            (Step::Shrink, ..) => self.lift_taints(&*self.cached()?, outlook, &[]).await,
+            (Step::Sweep, Some(plan), _) => self.sweep(view, plan).await,
+            (Step::Finish, Some(plan), _) => self.finish(view, plan).await,
+            (Step::Shrink, Some(plan), Mode::Standalone) => self.shrink(view, plan).await,
+            (Step::Shrink, ..) => self.lift_taints(&*self.cached()?, view, &[]).await,
             _ => Ok(()),
         }
     }
 
-    fn back_off(&mut self, step: Step, refusal: &Refusal, outlook: &Outlook) {
+    fn back_off(&mut self, step: Step, refusal: &Refusal, view: &PlanView) {
         let now = self.now();
         let doing = match step {
             Step::Open => "open a retiring node",
@@ -180,7 +180,7 @@ impl GroupWriter<'_> {
         let due = after(now, retry.delays.next().unwrap_or(SLOWEST_RETRY).max(least));
         (retry.due, retry.failures) = (due, retry.failures.saturating_add(1));
         if replace(&mut retry.cause, cause.clone()) != cause {
-            let fleets = outlook.group_plan(self.name).filter(|_| step == Step::Raise);
+            let fleets = view.group_plan(self.name).filter(|_| step == Step::Raise);
             self.report(ActionKind::Failed, cause, fleets);
         }
         self.waited(Some(due), Duration::ZERO);

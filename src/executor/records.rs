@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
-use fleetnode_core::min_size::{Marks, tagged_min};
+use fleetnode_core::min_size::{FloorTags, tagged_min};
 use fleetnode_core::time::after;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ const UNANSWERED_FOR: Duration = Duration::from_secs(120);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Records {
     version: u64,
-    /// See [`Marks::install`].
+    /// See [`FloorTags::install`].
     pub(super) install: u32,
     pub(super) groups: BTreeMap<GroupName, Record>,
 }
@@ -46,7 +46,7 @@ pub(super) type Unanswered = BTreeMap<u32, Timestamp>;
 pub(super) struct Record {
     /// A copy of the tags that hold the operator's minimum, and when it was made.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) min_size: Option<(Marks, Timestamp)>,
+    pub(super) min_size: Option<(FloorTags, Timestamp)>,
     /// The group that the copy is of, as against a later one of the same name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) group_id: Option<String>,
@@ -102,8 +102,8 @@ impl Record {
     /// Takes over times from another process's clock, which may have been hours ahead or behind.
     pub(super) fn restart_timers(&mut self, now: Timestamp) {
         // A copy with two floors is of a write that nobody saw through.
-        let unfinished = self.min_size.filter(|(marks, _)| marks.old != marks.new);
-        self.unanswered_min_size.extend(unfinished.map(|(marks, at)| (marks.new, at)));
+        let unfinished = self.min_size.filter(|(floors, _)| floors.old != floors.new);
+        self.unanswered_min_size.extend(unfinished.map(|(floors, at)| (floors.new, at)));
         // These claim a value as fleetnode's. Made young again, they could claim the operator's.
         (self.unanswered_min_size.values_mut())
             .chain(self.unanswered_tags.values_mut())
@@ -117,9 +117,9 @@ impl Record {
     }
 
     /// The copy of the tags, unless the group has been deleted and made again since.
-    pub(super) fn copy_for(&self, group: &Group) -> Option<Marks> {
+    pub(super) fn copy_for(&self, group: &Group) -> Option<FloorTags> {
         let replaced = self.group_id.as_ref().zip(group.id.as_ref()).is_some_and(|(a, b)| a != b);
-        self.min_size.filter(|_| !replaced).map(|(marks, _)| marks)
+        self.min_size.filter(|_| !replaced).map(|(floors, _)| floors)
     }
 
     /// Whether a write of `MinSize` or of the tags may still land.
@@ -157,7 +157,7 @@ impl Records {
 
     /// Whether another installation of fleetnode wrote the group's tags.
     pub(super) fn is_foreign(&self, group: &Group) -> bool {
-        Marks::read(&group.tags).is_some_and(|marks| marks.install != self.install)
+        FloorTags::read(&group.tags).is_some_and(|floors| floors.install != self.install)
     }
 
     /// The group with its two tags as they should be, where they were deleted or are out of date.
@@ -166,18 +166,18 @@ impl Records {
         let Some((record, copy)) = record.and_then(|it| Some((it, it.copy_for(&group)?))) else {
             return group;
         };
-        let (tagged, min) = (Marks::read(&group.tags), group.cloud.min);
+        let (tagged, min) = (FloorTags::read(&group.tags), group.cloud.min);
         // A write that lands late brings back an earlier min, or a floor that the tags do not name.
         let edited = tagged_min(&group.tags).filter(|it| !record.unanswered_tags.contains_key(it));
-        let mut marks =
-            Marks { operator: edited.unwrap_or(copy.operator), ..tagged.unwrap_or(copy) };
-        if !marks.names(min) && copy.names(min) {
-            marks = copy;
-        } else if !marks.names(min) && record.unanswered_min_size.contains_key(&min) {
-            marks.old = min;
+        let mut floors =
+            FloorTags { operator: edited.unwrap_or(copy.operator), ..tagged.unwrap_or(copy) };
+        if !floors.names(min) && copy.names(min) {
+            floors = copy;
+        } else if !floors.names(min) && record.unanswered_min_size.contains_key(&min) {
+            floors.old = min;
         }
-        if tagged != Some(marks) {
-            Arc::make_mut(&mut group).tags.extend(marks.tags());
+        if tagged != Some(floors) {
+            Arc::make_mut(&mut group).tags.extend(floors.tags());
         }
         group
     }
@@ -205,7 +205,10 @@ mod tests {
         let stored = r#"{"version":1,"install":7,"groups":{"games":{"minSize":[{"operator":2,"old":2,"new":9,"install":7},"2026-01-02T03:04:05Z"],"protected":["i-1"],"ending":{"i-2":"2026-01-02T03:04:06Z"},"lowering":[4,"2026-01-02T03:04:07Z"]}}}"#;
         let records: Records = serde_json::from_str(stored).unwrap();
         let record = &records.groups["games"];
-        assert_eq!(record.min_size.unwrap().0, Marks { operator: 2, old: 2, new: 9, install: 7 });
+        assert_eq!(
+            record.min_size.unwrap().0,
+            FloorTags { operator: 2, old: 2, new: 9, install: 7 }
+        );
         assert!(record.protected.contains("i-1"));
         assert_eq!(records.encode(), stored.as_bytes());
     }
@@ -223,13 +226,16 @@ mod tests {
     #[test]
     fn a_floor_that_was_seen_to_land_late_is_remembered_and_an_edit_is_not() {
         let sent = Timestamp::UNIX_EPOCH;
-        let min_size = Some((Marks { operator: 1, old: 1, new: 7, install: 7 }, sent));
+        let min_size = Some((FloorTags { operator: 1, old: 1, new: 7, install: 7 }, sent));
         let unanswered_min_size = [(8, sent)].into();
         let mut record = Record { min_size, unanswered_min_size, ..Default::default() };
         record.see_min_size(8);
         record.see_min_size(3);
         record.expire(after(sent, UNANSWERED_FOR));
-        assert_eq!(record.min_size.unwrap().0, Marks { operator: 1, old: 8, new: 7, install: 7 });
+        assert_eq!(
+            record.min_size.unwrap().0,
+            FloorTags { operator: 1, old: 8, new: 7, install: 7 }
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fleetnode_core::cloud::{ChosenBy, CloudError, CloudProvider, Group, GroupName, InstanceState};
 use fleetnode_core::gate::Permit;
-use fleetnode_core::min_size::{Marks, OPERATOR_TAG};
+use fleetnode_core::min_size::{FloorTags, OPERATOR_TAG};
 
 use super::Refusal;
 use super::backends::RecordStore;
@@ -62,7 +62,7 @@ pub(crate) async fn release_all(
             }
             Ok(group) => {
                 let foreign = !all && store.is_some() && records.is_foreign(&group);
-                let signed = store.is_some() && Marks::read(&group.tags).is_some() && !foreign;
+                let signed = store.is_some() && FloorTags::read(&group.tags).is_some() && !foreign;
                 if all || signed || ours.contains(&name) {
                     let ids = group.instances.iter().map(|it| it.provider_id.clone());
                     provider_ids
@@ -86,7 +86,7 @@ pub(crate) async fn release_all(
 fn in_doubt(groups: &[Arc<Group>]) -> BTreeSet<GroupName> {
     let discovered = || groups.iter().filter(|group| group.chosen_by != ChosenBy::Name);
     let installs: BTreeSet<_> =
-        discovered().filter_map(|group| Some(Marks::read(&group.tags)?.install)).collect();
+        discovered().filter_map(|group| Some(FloorTags::read(&group.tags)?.install)).collect();
     let clusters = discovered().map(|group| group.clusters()).filter(|named| !named.is_empty());
     let in_common = clusters.reduce(|a, b| &a & &b);
     let mixed = installs.len() > 1 || in_common.is_some_and(|named| named.is_empty());
@@ -155,7 +155,7 @@ mod tests {
         let group = |(&(chosen_by, cluster, install), name): (&(ChosenBy, &str, u32), &str)| {
             let mut group = Group::new(name.into(), Bounds { min: 8, max: 9 });
             group.chosen_by = chosen_by;
-            group.tags = Marks { operator: 2, old: 8, new: 8, install }.tags();
+            group.tags = FloorTags { operator: 2, old: 8, new: 8, install }.tags();
             group.tags.insert("eks:cluster-name".to_owned(), cluster.to_owned());
             Arc::new(group)
         };

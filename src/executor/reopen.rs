@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::terminate::AT_ONCE;
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal};
+use super::{ActionKind, PlanView, Refusal};
 
 /// cluster-autoscaler asks from what it saw at the start of its loop, by default every 10 s.
 const UNSEEN_FOR: Duration = Duration::from_secs(10);
@@ -24,15 +24,15 @@ impl GroupWriter<'_> {
 
     /// Opens a node for each of the `wanted`, and says how many of those need not be bought. A node
     /// with sessions has less room than a new one, so cluster-autoscaler may ask again.
-    pub(super) async fn open_in_place_of(&mut self, wanted: u32, outlook: &Outlook) -> u32 {
+    pub(super) async fn open_in_place_of(&mut self, wanted: u32, view: &PlanView) -> u32 {
         let now = self.now();
         self.state.retire.opened.retain(|_, at| elapsed(*at, now) < UNSEEN_FOR);
-        let (Some(plan), Ok(group)) = (outlook.group_plan(self.name), self.cached()) else {
+        let (Some(plan), Ok(group)) = (view.group_plan(self.name), self.cached()) else {
             return 0;
         };
         let ending = self.record().ending;
         let takes_pods = |instance: &Instance| {
-            let node = outlook.node(instance);
+            let node = view.node(instance);
             instance.is_live() && node.is_some_and(|node| node.ready && !node.cordoned)
         };
         let mut closed: Vec<_> = plan.retire.open.iter().chain(&plan.retire.closed).collect();
@@ -61,14 +61,10 @@ impl GroupWriter<'_> {
     }
 
     /// Opens every retiring node of a group that has no plan.
-    pub(super) async fn open_all(
-        &mut self,
-        group: &Group,
-        outlook: &Outlook,
-    ) -> Result<(), Refusal> {
+    pub(super) async fn open_all(&mut self, group: &Group, view: &PlanView) -> Result<(), Refusal> {
         let staying = group.instances.iter().filter(|it| it.state != InstanceState::Terminating);
         let closed = staying.filter_map(|instance| {
-            Some(NodeRef::new(instance, outlook.node(instance).filter(|it| it.retiring.is_some())?))
+            Some(NodeRef::new(instance, view.node(instance).filter(|it| it.retiring.is_some())?))
         });
         let closed: Vec<_> = closed.collect();
         self.open(&closed.iter().collect::<Vec<_>>(), "fleetnode no longer sizes its group").await

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use super::shrink::TAINT_TIME;
 use super::terminate::AT_ONCE;
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal};
+use super::{ActionKind, PlanView, Refusal};
 
 /// cluster-autoscaler may have asked for pods that the plan does not follow.
 const STAY_OPEN: Duration = Duration::from_secs(120);
@@ -136,7 +136,7 @@ impl GroupWriter<'_> {
     /// Marks the sessions of closed nodes, and moves and evicts their idle pods.
     pub(super) async fn sweep(
         &mut self,
-        outlook: &Outlook,
+        view: &PlanView,
         GroupPlan { retire, .. }: &GroupPlan,
     ) -> Result<(), Refusal> {
         let going =
@@ -146,8 +146,7 @@ impl GroupWriter<'_> {
         self.state.retire.deadlines.retain(|id, _| with_deadline.contains(id));
         let unmarked = going().filter(|node| {
             self.state.retire.deadlines.get(&node.instance) != node.deadline.as_ref()
-                || (!outlook.cluster.stale
-                    && self.watched(node, outlook).is_some_and(|it| it.unmarked))
+                || (!view.cluster.stale && self.watched(node, view).is_some_and(|it| it.unmarked))
         });
         let unmarked: Vec<_> = unmarked.collect();
         let batch = self.next_batch(Task::Mark, unmarked.into_iter());
@@ -213,8 +212,8 @@ impl GroupWriter<'_> {
     }
 
     /// The node as the plan saw it.
-    fn watched<'o>(&self, node: &NodeRef, outlook: &'o Outlook) -> Option<&'o Node> {
-        outlook.node(outlook.group(self.name)?.instance(&node.instance)?)
+    fn watched<'o>(&self, node: &NodeRef, view: &'o PlanView) -> Option<&'o Node> {
+        view.node(view.group(self.name)?.instance(&node.instance)?)
     }
 
     /// The nodes whose turn it is, those that have waited longest first. One that is stuck holds

@@ -9,7 +9,7 @@ use fleetnode_core::planner::GroupPlan;
 use super::reconcile::Step;
 use super::records::{LATE_WRITES, STALE_READS};
 use super::writer::GroupWriter;
-use super::{ActionKind, Outlook, Refusal, lowest_size};
+use super::{ActionKind, PlanView, Refusal, lowest_size};
 
 /// The scheduler works from a cache, and may bind a pod to a node a moment after its taint.
 pub(super) const TAINT_TIME: Duration = Duration::from_secs(5);
@@ -20,18 +20,18 @@ const BATCH: usize = 10;
 impl GroupWriter<'_> {
     pub(super) async fn shrink(
         &mut self,
-        outlook: &Outlook,
+        view: &PlanView,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
-        if outlook.cluster.stale {
+        if view.cluster.stale {
             return Ok(());
         }
         let group = self.cached()?;
         // A taint that the last leader left must not keep pods waiting for the whole hold.
         let removable: &[InstanceId] = if self.may_lower { &plan.removable } else { &[] };
-        self.lift_taints(&group, outlook, removable).await?;
+        self.lift_taints(&group, view, removable).await?;
         let chosen = group.live().filter(|instance| removable.contains(&instance.id));
-        let chosen: Vec<_> = chosen.filter_map(|it| Some((it, outlook.node(it)?))).collect();
+        let chosen: Vec<_> = chosen.filter_map(|it| Some((it, view.node(it)?))).collect();
         for (instance, node) in chosen.into_iter().take(BATCH) {
             if !self.state.tainted.contains_key(&instance.id) {
                 self.save_record(|record| record.tainted = true).await?;
@@ -45,14 +45,14 @@ impl GroupWriter<'_> {
                 self.state.tainted.insert(instance.id.clone(), now);
             }
             if self.waited(self.state.tainted.get(&instance.id).copied(), TAINT_TIME)
-                && let Err(refusal) = self.remove_empty(instance, node, outlook, plan).await
+                && let Err(refusal) = self.remove_empty(instance, node, view, plan).await
             {
                 self.untaint(&instance.id, node).await?;
                 return Err(refusal);
             }
         }
         for id in plan.never_joined.iter().take(if self.may_lower { BATCH } else { 0 }) {
-            self.replace(id, outlook, plan).await?;
+            self.replace(id, view, plan).await?;
         }
         Ok(())
     }
@@ -61,16 +61,16 @@ impl GroupWriter<'_> {
     pub(super) async fn lift_taints(
         &mut self,
         group: &Group,
-        outlook: &Outlook,
+        view: &PlanView,
         except: &[InstanceId],
     ) -> Result<(), Refusal> {
-        if outlook.cluster.stale {
+        if view.cluster.stale {
             return Ok(());
         }
         self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
         let (mut any, ending) = (self.state.retire.is_closing(), self.record().ending);
         for instance in &group.instances {
-            let Some(node) = outlook.node(instance) else { continue };
+            let Some(node) = view.node(instance) else { continue };
             any |= node.retiring.is_some();
             let tainted = self.state.tainted.contains_key(&instance.id)
                 || node.shape.taints.iter().any(|taint| taint.key == REMOVAL_TAINT);
@@ -98,7 +98,7 @@ impl GroupWriter<'_> {
         &mut self,
         instance: &Instance,
         node: &Node,
-        outlook: &Outlook,
+        view: &PlanView,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         let group = self.read_unless_recent().await?;
@@ -120,7 +120,7 @@ impl GroupWriter<'_> {
             return self.untaint(&instance.id, node).await;
         }
         let why = format!("node {} is empty, and the floor is {}", node.name, plan.floor);
-        self.terminate(instance, true, outlook, &why).await?;
+        self.terminate(instance, true, view, &why).await?;
         self.state.retries.remove(&Step::Shrink);
         Ok(())
     }
@@ -145,7 +145,7 @@ impl GroupWriter<'_> {
     async fn replace(
         &mut self,
         id: &InstanceId,
-        outlook: &Outlook,
+        view: &PlanView,
         plan: &GroupPlan,
     ) -> Result<(), Refusal> {
         let live = |group: &Group| group.instance(id).filter(|i| i.is_live()).cloned();
@@ -156,6 +156,6 @@ impl GroupWriter<'_> {
         let Some(instance) = live(&group) else { return Ok(()) };
         let decrement = group.desired > plan.floor.max(lowest_size(&group));
         self.check_removal(&group, &[&instance], decrement.into()).await?;
-        self.terminate(&instance, decrement, outlook, "it never joined the cluster").await
+        self.terminate(&instance, decrement, view, "it never joined the cluster").await
     }
 }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 
 use super::records::{LATE_WRITES, Record};
 use super::writer::GroupWriter;
-use super::{ActionKind, Mode, Outlook, Refusal, lowest_size};
+use super::{ActionKind, Mode, PlanView, Refusal, lowest_size};
 
 /// As many as cluster-autoscaler deletes at once by default.
 pub(super) const AT_ONCE: usize = 10;
@@ -64,18 +64,18 @@ impl GroupWriter<'_> {
     pub(super) async fn check_not_busy(
         &self,
         instance: &Instance,
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<(), Refusal> {
         // Without current watches, an instance with no known node may have one all the same.
-        if outlook.cluster.stale {
+        if view.cluster.stale {
             return Err(Refusal::Unavailable(format!(
                 "cannot tell whether {} is busy until the cluster has been read",
                 instance.id
             )));
         }
-        if outlook.node(instance).is_none()
+        if view.node(instance).is_none()
             && let Some(Node { name, provider_id, .. }) =
-                outlook.cluster.nodes.iter().find(|node| node.may_be_working_on(instance))
+                view.cluster.nodes.iter().find(|node| node.may_be_working_on(instance))
         {
             return Err(Refusal::Unsafe(format!(
                 "{} may be node {name}, which is in use and has the provider ID {provider_id:?}; \
@@ -83,7 +83,7 @@ impl GroupWriter<'_> {
                 instance.id, instance.provider_id
             )));
         }
-        for Node { name, .. } in outlook.nodes(instance) {
+        for Node { name, .. } in view.nodes(instance) {
             if let Some(cause) = self.executor.nodes.busy(name).await? {
                 let message =
                     format!("kept node {name} ({}): it is busy with {cause}", instance.id);
@@ -98,10 +98,10 @@ impl GroupWriter<'_> {
         &mut self,
         instance: &Instance,
         decrement: bool,
-        outlook: &Outlook,
+        view: &PlanView,
         why: &str,
     ) -> Result<(), Refusal> {
-        let mut failures = self.terminate_all(&[instance], decrement, outlook, why).await;
+        let mut failures = self.terminate_all(&[instance], decrement, view, why).await;
         failures.remove(&instance.id).map_or(Ok(()), Err)
     }
 
@@ -111,7 +111,7 @@ impl GroupWriter<'_> {
         &mut self,
         instances: &[&Instance],
         decrement: bool,
-        outlook: &Outlook,
+        view: &PlanView,
         why: &str,
     ) -> BTreeMap<InstanceId, Refusal> {
         if instances.is_empty() {
@@ -129,10 +129,8 @@ impl GroupWriter<'_> {
         };
         let results: Vec<_> = match self.save_record(start).await {
             Ok(()) => {
-                let calls: Vec<_> = instances
-                    .iter()
-                    .map(|it| self.send_terminate(it, decrement, outlook))
-                    .collect();
+                let calls: Vec<_> =
+                    instances.iter().map(|it| self.send_terminate(it, decrement, view)).collect();
                 futures::stream::iter(calls).buffered(AT_ONCE).collect().await
             }
             Err(refusal) => vec![Err(refusal); instances.len()],
@@ -164,7 +162,7 @@ impl GroupWriter<'_> {
                 }
                 _ => {
                     let message = format!("terminated {id} of {}: {why}", self.name);
-                    match outlook.node(instance) {
+                    match view.node(instance) {
                         Some(node) => self.report_on(&node.name, ActionKind::Removed, message),
                         None => self.report(ActionKind::Removed, message, None),
                     }
@@ -178,19 +176,19 @@ impl GroupWriter<'_> {
         &self,
         instance: &Instance,
         decrement: bool,
-        outlook: &Outlook,
+        view: &PlanView,
     ) -> Result<(), Refusal> {
         // A watch that lags may hide the node, which would then get neither taint nor check.
-        if outlook.node(instance).is_none()
-            && !outlook.cluster.stale
+        if view.node(instance).is_none()
+            && !view.cluster.stale
             && let Some(name) =
-                self.executor.nodes.just_joined(&instance.provider_id, &outlook.cluster).await?
+                self.executor.nodes.just_joined(&instance.provider_id, &view.cluster).await?
         {
             let message = format!("{} has just joined as node {name}; ask again", instance.id);
             return Err(Refusal::Unavailable(message));
         }
         // The call may land late, when cluster-autoscaler has given up and lifted its own taint.
-        for Node { name, .. } in outlook.nodes(instance) {
+        for Node { name, .. } in view.nodes(instance) {
             match self
                 .send(self.executor.nodes.set_taint(&self.permit, name, Some(self.removal())))
                 .await
@@ -202,7 +200,7 @@ impl GroupWriter<'_> {
             }
         }
         // Nothing may come between this check and the call.
-        self.check_not_busy(instance, outlook).await?;
+        self.check_not_busy(instance, view).await?;
         self.send(self.cloud().terminate(&self.permit, self.name, &instance.id, decrement)).await
     }
 }

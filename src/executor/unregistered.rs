@@ -7,26 +7,26 @@ use fleetnode_core::cloud::CloudError;
 use super::protect::{FORGET_AFTER, running_among};
 use super::records::{LATE_WRITES, Record};
 use super::writer::GroupWriter;
-use super::{Outlook, Refusal};
+use super::{PlanView, Refusal};
 
 /// How often to look again at what could not be undone, such as an instance on standby.
 const RECHECK_EVERY: Duration = Duration::from_secs(10);
 
 impl GroupWriter<'_> {
-    pub(super) async fn release_unregistered(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
+    pub(super) async fn release_unregistered(&mut self, view: &PlanView) -> Result<(), Refusal> {
         if self.record() == Record::default()
             || !self.may_lower
             || !self.waited(self.state.released_at, RECHECK_EVERY)
         {
             return Ok(());
         }
-        self.release_what_is_there(outlook).await?;
+        self.release_what_is_there(view).await?;
         self.state.released_at = Some(self.now());
         self.waited(self.state.released_at, RECHECK_EVERY);
         Ok(())
     }
 
-    async fn release_what_is_there(&mut self, outlook: &Outlook) -> Result<(), Refusal> {
+    async fn release_what_is_there(&mut self, view: &PlanView) -> Result<(), Refusal> {
         let group = match self.cloud().read(self.name).await {
             Err(CloudError::NotFound(_)) => {
                 let now = self.now();
@@ -43,9 +43,9 @@ impl GroupWriter<'_> {
         if self.cloud().group(self.name).is_some_and(|group| group.refused.is_none()) {
             return Ok(());
         }
-        self.open_all(&group, outlook).await?;
+        self.open_all(&group, view).await?;
         self.restore_min_size(&group).await?;
-        self.lift_taints(&group, outlook, &[]).await?;
+        self.lift_taints(&group, view, &[]).await?;
         self.forget_departed(&group);
         let record = self.record();
         if record.unanswered_desired.is_empty()

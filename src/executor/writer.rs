@@ -14,7 +14,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::reconcile::{Retry, Step};
 use super::records::{Record, STALE_READS};
 use super::retire::RetireState;
-use super::{Action, ActionKind, Executor, Latest, Outlook, Refusal};
+use super::{Action, ActionKind, Executor, Latest, PlanView, Refusal};
 
 /// Deletes come many at once. One read serves those that follow it within this time.
 const RECENT: Duration = Duration::from_secs(1);
@@ -112,12 +112,12 @@ impl<'a> GroupWriter<'a> {
     }
 
     /// The latest plan, if it lets cluster-autoscaler change this group.
-    pub(super) fn admit(&self, latest: Latest<'_>) -> Result<Arc<Outlook>, Refusal> {
+    pub(super) fn admit(&self, latest: Latest<'_>) -> Result<Arc<PlanView>, Refusal> {
         self.sizable(&*self.cached()?)?;
         let name = self.name;
-        let outlook = latest();
-        match outlook.as_ref().and_then(|it| Some((it, &it.group_plan(name)?.ownership))) {
-            Some((outlook, Ownership::Ours)) => Ok(outlook.clone()),
+        let view = latest();
+        match view.as_ref().and_then(|it| Some((it, &it.group_plan(name)?.ownership))) {
+            Some((view, Ownership::Ours)) => Ok(view.clone()),
             Some((_, why)) => Err(Refusal::Unsafe(format!("{name} is left alone, because {why}"))),
             None => Err(Refusal::Unavailable(format!("{name} has no plan yet; ask again"))),
         }

@@ -11,7 +11,7 @@ use fleetnode_core::time::elapsed;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::executor::{Action, ActionKind, Outlook};
+use crate::executor::{Action, ActionKind, PlanView};
 
 /// How often the latest plan is taken in.
 pub(super) const TICK: Duration = Duration::from_secs(5);
@@ -26,8 +26,8 @@ const UNUSED_AFTER: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Default)]
 pub(super) struct History {
-    /// The outlook that the rows are of. It is large, and must not be kept alive.
-    of: Weak<Outlook>,
+    /// The view that the rows are of. It is large, and must not be kept alive.
+    of: Weak<PlanView>,
     started: Option<Timestamp>,
     pub(super) groups: BTreeMap<GroupName, GroupHistory>,
     /// The latest first.
@@ -82,17 +82,17 @@ impl History {
     }
 
     /// Brings each group's rows and nodes up to date.
-    pub(super) fn follow(&mut self, outlook: &Arc<Outlook>, now: Timestamp) {
-        if std::mem::replace(&mut self.of, Arc::downgrade(outlook)).ptr_eq(&self.of) {
+    pub(super) fn follow(&mut self, view: &Arc<PlanView>, now: Timestamp) {
+        if std::mem::replace(&mut self.of, Arc::downgrade(view)).ptr_eq(&self.of) {
             return;
         }
         let started = *self.started.get_or_insert(now);
-        self.groups.retain(|name, _| outlook.group(name).is_some());
-        let tables = breakdowns(&outlook.snapshot(), &outlook.plan, |group| group.desired);
-        for (group, rows) in outlook.groups.iter().zip(tables) {
+        self.groups.retain(|name, _| view.group(name).is_some());
+        let tables = breakdowns(&view.snapshot(), &view.plan, |group| group.desired);
+        for (group, rows) in view.groups.iter().zip(tables) {
             let history = self.groups.entry(group.name.clone()).or_default();
             let mut before = std::mem::take(&mut history.nodes);
-            for node in group.live().filter_map(|instance| outlook.node(instance)) {
+            for node in group.live().filter_map(|instance| view.node(instance)) {
                 let new = NodeHistory { first_seen: now, used: now == started, busy_since: None };
                 let mut seen = before.remove(&node.name).unwrap_or(new);
                 seen.used |= node.pods.iter().any(|pod| pod.role != Role::Daemon);
@@ -105,9 +105,9 @@ impl History {
     }
 
     /// Adds the time that has `passed` to each row's total, and takes a sample if one is due.
-    pub(super) fn tick(&mut self, outlook: &Arc<Outlook>, passed: Duration, now: Timestamp) {
-        self.follow(outlook, now);
-        for (plan, history) in outlook.plan.groups.iter().zip(self.groups.values_mut()) {
+    pub(super) fn tick(&mut self, view: &Arc<PlanView>, passed: Duration, now: Timestamp) {
+        self.follow(view, now);
+        for (plan, history) in view.plan.groups.iter().zip(self.groups.values_mut()) {
             for row in &history.rows {
                 let fleet = match &row.owner {
                     Some(Owner::Fleet(fleet)) => fleet.to_string(),
@@ -168,7 +168,7 @@ pub(super) mod tests {
     use crate::service::Planning;
 
     /// One group at 0.36 an hour, whose nodes have room for 4 pods: each with so many sessions and idle replicas.
-    pub(crate) fn outlook(nodes: &[(usize, usize)]) -> Arc<Outlook> {
+    pub(crate) fn view(nodes: &[(usize, usize)]) -> Arc<PlanView> {
         let shape =
             Arc::new(PodShape { requests: Resources::new(1000, 0, 1), ..Default::default() });
         let offer =
@@ -211,8 +211,8 @@ pub(super) mod tests {
 
     #[test]
     fn a_fleets_idle_replicas_are_totalled_in_node_seconds_and_money() {
-        let (mut history, outlook) = (History::default(), outlook(&[(2, 1), (0, 2)]));
-        (1..=100).for_each(|step| history.tick(&outlook, TICK, at(step * 5)));
+        let (mut history, view) = (History::default(), view(&[(2, 1), (0, 2)]));
+        (1..=100).for_each(|step| history.tick(&view, TICK, at(step * 5)));
         let games = &history.groups["games"];
         let idle = &games.totals[&(Purpose::Idle, "team/arena".to_owned())];
         assert_eq!(idle.node_seconds, 0.75 * 500.0);
@@ -224,12 +224,12 @@ pub(super) mod tests {
     #[test]
     fn a_node_is_never_used_only_if_it_was_seen_to_come_and_stayed_empty() {
         let mut history = History::default();
-        history.follow(&outlook(&[(0, 0)]), at(0));
-        history.follow(&outlook(&[(0, 0), (0, 1), (0, 0)]), at(10));
-        history.follow(&outlook(&[(0, 0), (0, 0), (0, 0)]), at(20));
+        history.follow(&view(&[(0, 0)]), at(0));
+        history.follow(&view(&[(0, 0), (0, 1), (0, 0)]), at(10));
+        history.follow(&view(&[(0, 0), (0, 0), (0, 0)]), at(20));
         let unused = [1000, 2000].map(|seconds| history.groups["games"].never_used(at(seconds)));
         assert_eq!(unused, [0.0, 1.0]);
-        history.follow(&outlook(&[]), at(2000));
+        history.follow(&view(&[]), at(2000));
         assert_eq!(history.groups["games"].removed, [1, 2]);
     }
 }

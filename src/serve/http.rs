@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::Status;
 use super::listener::Loopback;
 use super::why::Sources;
-use crate::executor::Outlook;
+use crate::executor::PlanView;
 use crate::output::plain;
 
 const STARTING: (StatusCode, &str) = (
@@ -69,21 +69,21 @@ async fn ready(State(status): State<Arc<Status>>) -> (StatusCode, &'static str) 
 /// Answers from the latest plan. That takes a pass over every pod, so it has a thread of its own.
 async fn explain(
     status: Arc<Status>,
-    answer: impl FnOnce(&Status, &Outlook, &Plan) -> Response + Send + 'static,
+    answer: impl FnOnce(&Status, &PlanView, &Plan) -> Response + Send + 'static,
 ) -> Response {
     let answer = tokio::task::spawn_blocking(move || {
         let (engine, _) = status.service.get()?;
-        let outlook = engine.outlook()?;
-        status.history.lock().follow(&outlook, Timestamp::now());
-        Some(answer(&status, &outlook, &engine.report(&outlook)))
+        let view = engine.view()?;
+        status.history.lock().follow(&view, Timestamp::now());
+        Some(answer(&status, &view, &engine.report(&view)))
     });
     answer.await.ok().flatten().unwrap_or_else(|| STARTING.into_response())
 }
 
 async fn page(State(status): State<Arc<Status>>) -> Response {
-    explain(status, |status, outlook, plan| {
+    explain(status, |status, view, plan| {
         let (history, leads) = (status.history.lock(), status.leadership.is_leader());
-        let page = super::page::render(outlook, plan, &history, leads, Timestamp::now());
+        let page = super::page::render(view, plan, &history, leads, Timestamp::now());
         ([(CONTENT_SECURITY_POLICY, super::page::POLICY)], axum::response::Html(page))
             .into_response()
     })
@@ -95,7 +95,7 @@ async fn plan(State(status): State<Arc<Status>>) -> Response {
 }
 
 async fn nodes(State(status): State<Arc<Status>>) -> Response {
-    explain(status, |_, outlook, plan| json(&node_reports(&outlook.snapshot(), plan))).await
+    explain(status, |_, view, plan| json(&node_reports(&view.snapshot(), plan))).await
 }
 
 #[derive(Deserialize)]
@@ -106,11 +106,11 @@ struct Question {
 }
 
 async fn why(State(status): State<Arc<Status>>, Query(question): Query<Question>) -> Response {
-    explain(status, move |status, outlook, plan| {
+    explain(status, move |status, view, plan| {
         let (history, now) = (&*status.history.lock(), Timestamp::now());
         let watches = status.service.get().map(|(_, watches)| watches);
         let text = |code, text| (code, [(X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response();
-        match (Sources { outlook, plan, history, watches, now }).why(&question.name) {
+        match (Sources { view, plan, history, watches, now }).why(&question.name) {
             Ok(answer) if question.format.as_deref() == Some("text") => {
                 text(StatusCode::OK, answer.to_text(now))
             }

@@ -22,7 +22,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::Status;
 use super::history::History;
-use crate::executor::Outlook;
+use crate::executor::PlanView;
 use crate::service::Engine;
 
 type Labels = Vec<(&'static str, String)>;
@@ -70,13 +70,13 @@ impl Metrics {
 
     /// Counts plans and actions for as long as it is polled.
     pub(super) async fn follow(&self, engine: &Engine) {
-        let (mut outlooks, mut actions) = (engine.outlooks(), engine.actions());
-        outlooks.mark_changed();
+        let (mut views, mut actions) = (engine.views(), engine.actions());
+        views.mark_changed();
         loop {
             tokio::select! {
-                Ok(()) = outlooks.changed() => {
-                    if let Some(outlook) = &*outlooks.borrow_and_update() {
-                        self.plan_time.observe(outlook.took.as_secs_f64());
+                Ok(()) = views.changed() => {
+                    if let Some(view) = &*views.borrow_and_update() {
+                        self.plan_time.observe(view.took.as_secs_f64());
                     }
                 }
                 action = actions.recv() => match action {
@@ -95,21 +95,21 @@ impl Metrics {
     pub(super) fn encode(&self, status: &Status, fleet_names: bool) -> Result<String, fmt::Error> {
         let mut now = Scrape(Registry::with_prefix("fleetnode"));
         let (engine, leads) = (status.service.get().map(|it| &it.0), status.leadership.is_leader());
-        let outlook = engine.and_then(Engine::outlook);
+        let view = engine.and_then(Engine::view);
         now.gauge("leader", "Whether this replica may write", leads);
-        now.gauge("ready", "Whether the first plan has been made", outlook.is_some());
+        now.gauge("ready", "Whether the first plan has been made", view.is_some());
         if let Some(engine) = engine {
             now.cloud(&engine.cloud().stats());
         }
-        if let Some((engine, outlook)) = engine.zip(outlook) {
-            now.plan(&outlook);
-            now.groups(&outlook, engine);
+        if let Some((engine, view)) = engine.zip(view) {
+            now.plan(&view);
+            now.groups(&view, engine);
             let mut history = status.history.lock();
-            history.follow(&outlook, Timestamp::now());
-            now.usage(&outlook, &history);
+            history.follow(&view, Timestamp::now());
+            now.usage(&view, &history);
             now.totals(&history, fleet_names);
-            now.retiring(&outlook);
-            now.fleets(&outlook, fleet_names);
+            now.retiring(&view);
+            now.fleets(&view, fleet_names);
         }
         let mut text = String::new();
         encode_registry(&mut text, &self.counted)?;
@@ -123,8 +123,8 @@ fn group_label(group: &Group) -> Labels {
 }
 
 /// The nodes of a group's live instances.
-fn nodes<'a>(outlook: &'a Outlook, group: &'a Group) -> impl Iterator<Item = &'a Node> {
-    group.instances.iter().filter(|it| it.is_live()).filter_map(|it| outlook.node(it))
+fn nodes<'a>(view: &'a PlanView, group: &'a Group) -> impl Iterator<Item = &'a Node> {
+    group.instances.iter().filter(|it| it.is_live()).filter_map(|it| view.node(it))
 }
 
 /// The series of one scrape.
@@ -166,8 +166,8 @@ impl Scrape {
         self.counters("registry_lookups", "Lookups of an instance's group", lookups.into_iter());
     }
 
-    fn plan(&mut self, outlook: &Outlook) {
-        let plan = &outlook.plan;
+    fn plan(&mut self, view: &PlanView) {
+        let plan = &view.plan;
         let of_groups: usize = plan.groups.iter().map(|group| group.warnings.len()).sum();
         let at = plan.at.as_duration().as_secs_f64();
         self.gauge("plan_timestamp_seconds", "When the latest plan was made", at);
@@ -176,30 +176,26 @@ impl Scrape {
             "Warnings in the plan",
             (plan.warnings.len() + of_groups) as f64,
         );
-        self.gauge(
-            "watches_stale",
-            "Whether the API server is out of reach",
-            outlook.cluster.stale,
-        );
+        self.gauge("watches_stale", "Whether the API server is out of reach", view.cluster.stale);
     }
 
-    fn groups(&mut self, outlook: &Outlook, engine: &Engine) {
+    fn groups(&mut self, view: &PlanView, engine: &Engine) {
         let label = |name: &dyn ToString| vec![("group", name.to_string())];
         for (name, help, read) in GROUP_GAUGES {
-            let rows = outlook.plan.groups.iter().map(|group| (label(&group.name), read(group)));
+            let rows = view.plan.groups.iter().map(|group| (label(&group.name), read(group)));
             self.gauges(name, help, rows);
         }
-        let failing = outlook.groups.iter();
+        let failing = view.groups.iter();
         let failing =
             failing.map(|group| (label(&group.name), group.launch_failure.is_some().into()));
         self.gauges("group_launch_failing", "Whether AWS cannot launch its instances", failing);
-        let failing = outlook.groups.iter();
+        let failing = view.groups.iter();
         let failing = failing.map(|it| (label(&it.name), engine.is_failing(&it.name).into()));
         self.gauges("group_changes_failing", "Whether a change to it is being retried", failing);
     }
 
-    fn usage(&mut self, outlook: &Outlook, history: &History) {
-        let histories = || outlook.groups.iter().zip(history.groups.values());
+    fn usage(&mut self, view: &PlanView, history: &History) {
+        let histories = || view.groups.iter().zip(history.groups.values());
         let unused =
             histories().map(|(group, it)| (group_label(group), it.never_used(Timestamp::now())));
         self.gauges(
@@ -245,11 +241,10 @@ impl Scrape {
         self.counters("node_cost", "What that time cost, where a price is known", cost);
     }
 
-    fn retiring(&mut self, outlook: &Outlook) {
+    fn retiring(&mut self, view: &PlanView) {
         let (mut counts, mut oldest, now) = (Vec::new(), Vec::new(), Timestamp::now());
-        for group in &outlook.groups {
-            let retiring =
-                Vec::from_iter(nodes(outlook, group).filter_map(|it| it.retiring.as_ref()));
+        for group in &view.groups {
+            let retiring = Vec::from_iter(nodes(view, group).filter_map(|it| it.retiring.as_ref()));
             for cause in Cause::ALL {
                 let labels = [group_label(group), vec![("cause", cause.to_string())]].concat();
                 counts
@@ -264,12 +259,12 @@ impl Scrape {
     }
 
     /// Without `names`, fleets share a series: the sum of their replicas, and each kind's worst error.
-    fn fleets(&mut self, outlook: &Outlook, names: bool) {
+    fn fleets(&mut self, view: &PlanView, names: bool) {
         let label =
             |fleet: &dyn ToString| Vec::from_iter(names.then(|| ("fleet", fleet.to_string())));
         // A fleet may be listed once for each reason.
         let mut unplaced = BTreeMap::<Labels, f64>::new();
-        for each in &outlook.plan.unplaced {
+        for each in &view.plan.unplaced {
             *unplaced.entry(label(&each.fleet)).or_default() += f64::from(each.replicas);
         }
         self.gauges(
@@ -278,7 +273,7 @@ impl Scrape {
             unplaced.into_iter(),
         );
         let mut errors = BTreeMap::<Labels, f64>::new();
-        for (fleet, error) in &outlook.forecast_errors {
+        for (fleet, error) in &view.forecast_errors {
             let labels = [label(fleet), vec![("kind", fleet.kind.clone())]].concat();
             let worst = errors.entry(labels).or_insert(*error);
             *worst = worst.max(*error);

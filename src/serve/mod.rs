@@ -128,8 +128,8 @@ impl Status {
                     let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
                     // Only the leader counts, so that a sum over the replicas is right.
                     let passed = if self.leadership.is_leader() { passed } else { Duration::ZERO };
-                    if let Some(outlook) = engine.outlook() {
-                        self.history.lock().tick(&outlook, passed, Timestamp::now());
+                    if let Some(view) = engine.view() {
+                        self.history.lock().tick(&view, passed, Timestamp::now());
                     }
                 }
                 Ok(action) = actions.recv() => self.history.lock().note(action, Timestamp::now()),

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Engine, Outlook};
+use super::{Engine, PlanView};
 use crate::executor::{CHECK_RECORDS_EVERY, Executor};
 
 /// A worker never calls the executor again sooner than this with the same plan.
@@ -36,23 +36,18 @@ impl Dispatch {
         Self { engine, workers: BTreeMap::new(), tasks, stop }
     }
 
-    /// Publishes an outlook, and keeps a worker on each group that it concerns.
-    pub(super) fn publish(&mut self, outlook: Outlook) {
-        let names = self.engine.executor.concerns(&outlook);
-        self.engine.plans.send_replace(Some(outlook.plan.clone()));
-        self.engine.outlooks.send_replace(Some(Arc::new(outlook)));
+    /// Publishes a view, and keeps a worker on each group that it concerns.
+    pub(super) fn publish(&mut self, view: PlanView) {
+        let names = self.engine.executor.concerns(&view);
+        self.engine.plans.send_replace(Some(view.plan.clone()));
+        self.engine.views.send_replace(Some(Arc::new(view)));
         for (_, stop) in self.workers.extract_if(.., |name, _| names.binary_search(name).is_err()) {
             stop.cancel();
         }
         for name in names {
             self.workers.entry(name).or_insert_with_key(|name| {
                 let (executor, stop) = (self.engine.executor.clone(), self.stop.child_token());
-                self.tasks.spawn(work(
-                    executor,
-                    name.clone(),
-                    self.engine.outlooks(),
-                    stop.clone(),
-                ));
+                self.tasks.spawn(work(executor, name.clone(), self.engine.views(), stop.clone()));
                 stop
             });
         }
@@ -69,19 +64,19 @@ impl Dispatch {
 async fn work(
     executor: Arc<Executor>,
     name: GroupName,
-    mut outlooks: watch::Receiver<Option<Arc<Outlook>>>,
+    mut views: watch::Receiver<Option<Arc<PlanView>>>,
     stop: CancellationToken,
 ) {
     loop {
-        let outlook = outlooks.borrow_and_update().clone();
-        let wake = match outlook {
-            Some(outlook) => executor.reconcile(&name, &outlook).await,
+        let view = views.borrow_and_update().clone();
+        let wake = match view {
+            Some(view) => executor.reconcile(&name, &view).await,
             None => None,
         };
         tokio::select! {
             biased;
             () = stop.cancelled() => return,
-            changed = outlooks.changed() => if changed.is_err() { return },
+            changed = views.changed() => if changed.is_err() { return },
             () = sleep(wake.unwrap_or_default().max(SOONEST)), if wake.is_some() => {}
         }
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dispatch::Dispatch;
 use super::freeze::Freeze;
-use super::{Engine, Outlook, Planning, saved};
+use super::{Engine, PlanView, Planning, saved};
 use crate::failure::Failure;
 use crate::fleets::Watches;
 use crate::kubernetes::leader::Leadership;
@@ -64,12 +64,12 @@ impl Service {
             changes.mark_unchanged();
             let (cloud, started) = (self.engine.cloud().clone(), Instant::now());
             let seen = cloud.version();
-            let outlook = tokio::task::block_in_place(|| self.plan(&mut planning, &mut freeze));
-            let wake = outlook.plan.wake_in().and_then(|span| started.checked_add(span));
-            if self.engine.outlook().is_some_and(|last| grew_to_a_limit(&last, &outlook)) {
+            let view = tokio::task::block_in_place(|| self.plan(&mut planning, &mut freeze));
+            let wake = view.plan.wake_in().and_then(|span| started.checked_add(span));
+            if self.engine.view().is_some_and(|last| grew_to_a_limit(&last, &view)) {
                 saving.due = started;
             }
-            dispatch.publish(outlook);
+            dispatch.publish(view);
             sleep((started.elapsed() * REST_FACTOR).clamp(REST.0, REST.1)).await;
             loop {
                 tokio::select! {
@@ -98,19 +98,19 @@ impl Service {
         self.engine.gate().permit().ok().filter(|permit| Some(permit.term()) == term)
     }
 
-    fn plan(&self, planning: &mut Planning, freeze: &mut Freeze) -> Outlook {
+    fn plan(&self, planning: &mut Planning, freeze: &mut Freeze) -> PlanView {
         let (now, groups) = (crate::clock::now(), self.engine.executor.groups());
-        let (last, fresh) = (self.engine.outlook(), self.watches.cluster(&groups, now.wall));
+        let (last, fresh) = (self.engine.view(), self.watches.cluster(&groups, now.wall));
         let before = last.as_ref().map(|last| &last.cluster);
         let cluster = freeze.view(fresh, self.watches.pods_are_live(), before, now);
-        let outlook = planning.plan(cluster, groups, now);
-        log_news(last.as_deref(), &outlook);
-        outlook
+        let view = planning.plan(cluster, groups, now);
+        log_news(last.as_deref(), &view);
+        view
     }
 }
 
 /// Whether a group has just used up its limit on growth, which a crash must not give back.
-fn grew_to_a_limit(last: &Outlook, next: &Outlook) -> bool {
+fn grew_to_a_limit(last: &PlanView, next: &PlanView) -> bool {
     next.plan.groups.iter().any(|plan| {
         matches!(plan.reasons.last(), Some(Reason::Growth { .. }))
             && last.group_plan(&plan.name).is_some_and(|before| before.desired < plan.desired)
@@ -118,7 +118,7 @@ fn grew_to_a_limit(last: &Outlook, next: &Outlook) -> bool {
 }
 
 /// Logs the floors that moved, and warnings when they first appear.
-fn log_news(last: Option<&Outlook>, next: &Outlook) {
+fn log_news(last: Option<&PlanView>, next: &PlanView) {
     if last.is_none() {
         let (groups, fleets) = (next.groups.len(), next.cluster.fleets.len());
         tracing::info!(groups, fleets, "ready");

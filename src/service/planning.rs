@@ -10,7 +10,7 @@ use fleetnode_core::planner::Settings;
 use fleetnode_core::time::Now;
 use rustc_hash::FxHashMap;
 
-use super::Outlook;
+use super::PlanView;
 
 /// The operator's choices, and all that is carried from one plan to the next. It does no I/O.
 pub(crate) struct Planning {
@@ -33,7 +33,7 @@ impl Planning {
         mut cluster: Cluster,
         groups: Vec<Arc<Group>>,
         now: impl Into<Now>,
-    ) -> Outlook {
+    ) -> PlanView {
         let started = Instant::now();
         let Decision { plan, boot_times, settled } =
             cycle(&mut cluster, &groups, &self.settings, &mut self.state, now.into());
@@ -41,7 +41,7 @@ impl Planning {
         for (at, node) in cluster.nodes.iter().enumerate() {
             nodes.entry(node.provider_id.clone()).or_default().push(at);
         }
-        Outlook {
+        PlanView {
             nodes,
             forecast_errors: self.state.forecast_errors(&cluster),
             settled,

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::pod::Installation;
 use self::steps::{Pulls, Start, Steps};
 use self::wanted::Scene;
-use super::Outlook;
+use super::PlanView;
 use crate::fleets::{self, Watches};
 use crate::kubernetes::api::{ApiError, ErrorKind, call, call_within, found, write};
 
@@ -37,7 +37,7 @@ pub(crate) struct Prepull {
     pub(crate) watches: Watches,
     pub(crate) gate: Gate,
     pub(crate) installation: Installation,
-    pub(crate) outlooks: watch::Receiver<Option<Arc<Outlook>>>,
+    pub(crate) views: watch::Receiver<Option<Arc<PlanView>>>,
 }
 
 impl Prepull {
@@ -81,8 +81,8 @@ impl Prepull {
     }
 
     fn decide(&self, pulls: &mut Pulls, pods: &[Arc<Pod>]) -> Steps {
-        let Some(outlook) = self.outlooks.borrow().clone() else { return Steps::default() };
-        let (Outlook { plan, cluster, groups, .. }, objects) = (&*outlook, self.watches.read());
+        let Some(view) = self.views.borrow().clone() else { return Steps::default() };
+        let (PlanView { plan, cluster, groups, .. }, objects) = (&*view, self.watches.read());
         let images = &fleets::images(&objects, plan.at);
         pulls.steps(Scene { plan, cluster, groups, images }, &objects, pods, &self.installation)
     }

@@ -72,7 +72,7 @@ pub(super) async fn serve(
     let routes = with_reflection(Routes::from(provider).add_service(health_service));
 
     let ready = async {
-        if engine.outlooks().wait_for(Option::is_some).await.is_ok() {
+        if engine.views().wait_for(Option::is_some).await.is_ok() {
             set_health(&health, ServingStatus::Serving).await;
         }
     };

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::history::{GroupHistory, History};
-use crate::executor::Outlook;
+use crate::executor::PlanView;
 
 pub(super) const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'";
@@ -18,13 +18,13 @@ const MANY: usize = 150;
 const LINES: usize = 50;
 
 pub(super) fn render(
-    outlook: &Outlook,
+    view: &PlanView,
     plan: &Plan,
     history: &History,
     leads: bool,
     now: Timestamp,
 ) -> String {
-    let nodes = node_reports(&outlook.snapshot(), plan);
+    let nodes = node_reports(&view.snapshot(), plan);
     let sessions = nodes.iter().map(|node| node.sessions).sum();
     let of = |group: &GroupPlan| {
         &nodes[nodes.partition_point(|it| it.group < group.name)
@@ -34,7 +34,7 @@ pub(super) fn render(
         .unplaced
         .iter()
         .map(|it| format!("No node is bought for {} of {}: {}", it.replicas, it.fleet, it.reason));
-    let stale = outlook
+    let stale = view
         .cluster
         .stale
         .then(|| "A watch has lost the API server, so this may be out of date.".to_owned());

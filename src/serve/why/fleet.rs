@@ -39,7 +39,7 @@ impl Sources<'_> {
         changes.dedup();
 
         let rows =
-            breakdowns(&self.outlook.snapshot(), self.plan, GroupPlan::size).into_iter().flatten();
+            breakdowns(&self.view.snapshot(), self.plan, GroupPlan::size).into_iter().flatten();
         let by = if demand.decided_by.is_empty() {
             String::new()
         } else {
@@ -69,7 +69,7 @@ impl Sources<'_> {
         let place =
             pod.node.as_ref().map_or("has no node".to_owned(), |node| format!("is on node {node}"));
         let mut answer = fleet.map(|fleet| self.fleet(fleet)).unwrap_or_else(|| {
-            let who = match self.outlook.settings.buy_for_unschedulable {
+            let who = match self.view.settings.buy_for_unschedulable {
                 true => "fleetnode buys for it once the scheduler finds no node; `fleetnode plan` lists it if none would take it",
                 false => "only cluster-autoscaler buys for it, once the scheduler finds no node; the pod's Events say more",
             };

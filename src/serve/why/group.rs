@@ -40,7 +40,7 @@ impl Sources<'_> {
     }
 
     fn remedy(&self, row: &Row, plan: &GroupPlan) -> Option<String> {
-        let (settings, group) = (&self.outlook.settings, self.outlook.group(&plan.name)?);
+        let (settings, group) = (&self.view.settings, self.view.group(&plan.name)?);
         let retiring = settings.retire.for_group(group).contains(Cause::Surplus);
         Some(match row.purpose {
             Purpose::LeftOver if row.nodes.as_f64() >= 1.0 && !retiring => {
@@ -56,7 +56,7 @@ impl Sources<'_> {
     }
 
     pub(super) fn who_removes(&self) -> String {
-        let settings = &self.outlook.settings;
+        let settings = &self.view.settings;
         match settings.buy_for_unschedulable {
             true => format!("fleetnode removes a node above the floor once it has been empty for {} (--hold).", format_duration(settings.hold)),
             false => "cluster-autoscaler removes a node above the floor after its --scale-down-unneeded-time, 10m by default.".to_owned(),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::history::History;
-use crate::executor::Outlook;
+use crate::executor::PlanView;
 use crate::fleets::{Resident, Watches};
 use crate::output::{plain, section};
 
@@ -44,8 +44,8 @@ struct NodeFacts {
 
 /// All that an answer is made from.
 pub(super) struct Sources<'a> {
-    pub(super) outlook: &'a Outlook,
-    /// The outlook's plan, with its breakdowns.
+    pub(super) view: &'a PlanView,
+    /// The view's plan, with its breakdowns.
     pub(super) plan: &'a Plan,
     pub(super) history: &'a History,
     pub(super) watches: Option<&'a Watches>,
@@ -55,8 +55,7 @@ pub(super) struct Sources<'a> {
 impl Sources<'_> {
     /// The answer for whatever has this name, or what to ask instead.
     pub(super) fn why(&self, name: &str) -> Result<Answer, String> {
-        let (cluster, nodes) =
-            (&self.outlook.cluster, node_reports(&self.outlook.snapshot(), self.plan));
+        let (cluster, nodes) = (&self.view.cluster, node_reports(&self.view.snapshot(), self.plan));
         let fleet = |name: &str| cluster.fleets.iter().find(|it| it.fleet.to_string() == name);
         let mut answer = if let Some(group) = self.group_plan(&name.into()) {
             self.group(group)

@@ -10,19 +10,19 @@ use fleetnode_core::time::Now;
 
 use super::SimCluster;
 use super::autoscaler::{NodeGroup, Provider};
-use crate::executor::{Backends, Executor, Mode, Outlook, Refusal, Request};
+use crate::executor::{Backends, Executor, Mode, PlanView, Refusal, Request};
 use crate::service::Planning;
 
 pub(crate) struct Fleetnode {
     pub(crate) executor: Arc<Executor>,
     pub(crate) planning: Planning,
     /// The latest plan.
-    pub(crate) outlook: Option<Arc<Outlook>>,
+    pub(crate) view: Option<Arc<PlanView>>,
 }
 
 impl Fleetnode {
     pub(crate) fn new(executor: Executor, settings: Settings) -> Self {
-        Self { executor: Arc::new(executor), planning: Planning::new(settings), outlook: None }
+        Self { executor: Arc::new(executor), planning: Planning::new(settings), view: None }
     }
 
     /// Starts a process whose calls all reach the cluster and its cloud at once.
@@ -39,33 +39,32 @@ impl Fleetnode {
         Self::new(executor, settings)
     }
 
-    pub(crate) fn plan(&mut self, cluster: Cluster, now: impl Into<Now>) -> Arc<Outlook> {
-        let outlook = self.planning.plan(cluster, self.executor.groups(), now);
-        self.outlook.insert(Arc::new(outlook)).clone()
+    pub(crate) fn plan(&mut self, cluster: Cluster, now: impl Into<Now>) -> Arc<PlanView> {
+        let view = self.planning.plan(cluster, self.executor.groups(), now);
+        self.view.insert(Arc::new(view)).clone()
     }
 
     /// Carries out the latest plan.
     pub(crate) async fn reconcile(&self) {
-        let Some(outlook) = &self.outlook else { return };
-        for name in self.executor.concerns(outlook) {
-            self.executor.reconcile(&name, outlook).await;
+        let Some(view) = &self.view else { return };
+        for name in self.executor.concerns(view) {
+            self.executor.reconcile(&name, view).await;
         }
     }
 
     /// Answers a request of cluster-autoscaler's.
     pub(crate) async fn serve(&self, group: &GroupName, request: Request) -> Result<(), Refusal> {
-        self.executor.serve(group, request, &|| self.outlook.clone()).await
+        self.executor.serve(group, request, &|| self.view.clone()).await
     }
 }
 
 /// `plugin` mode.
 impl Provider for Fleetnode {
     fn node_groups(&self) -> Vec<NodeGroup> {
-        let Some(outlook) = self.outlook.as_deref() else { return Vec::new() };
+        let Some(view) = self.view.as_deref() else { return Vec::new() };
         let mut groups = self.executor.groups();
-        groups.retain(|it| outlook.group_plan(&it.name).is_some_and(|it| it.ownership.is_ours()));
-        let node_group =
-            |group| NodeGroup::new(group, self.executor.min_size(Some(outlook), group));
+        groups.retain(|it| view.group_plan(&it.name).is_some_and(|it| it.ownership.is_ours()));
+        let node_group = |group| NodeGroup::new(group, self.executor.min_size(Some(view), group));
         groups.iter().map(|group| node_group(group)).collect()
     }
 

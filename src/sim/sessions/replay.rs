@@ -122,8 +122,8 @@ async fn run(
         if let Some(fleetnode) = &mut fleetnode {
             // The simulated cloud fails only when it is told to.
             let _ = cluster.cloud.refresh().await;
-            let outlook = fleetnode.plan(cluster.snapshot(), cluster.now());
-            floor = outlook.group_plan(&group).map_or(0, |plan| plan.floor);
+            let view = fleetnode.plan(cluster.snapshot(), cluster.now());
+            floor = view.group_plan(&group).map_or(0, |plan| plan.floor);
             fleetnode.reconcile().await;
             // Moved replicas are replaced at once, and pending ones bind to nodes that opened.
             cluster.fleet().scale(replicas);

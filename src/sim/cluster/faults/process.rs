@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::link::Link;
 use super::world::{MAX, MIN, NAMED, SHARED_TAG};
-use crate::executor::{Backends, CHECK_RECORDS_EVERY, Executor, Mode, Outlook, Request};
+use crate::executor::{Backends, CHECK_RECORDS_EVERY, Executor, Mode, PlanView, Request};
 use crate::sim::cluster::{Fleetnode, STEP};
 
 const REFRESH: Duration = Duration::from_secs(60);
@@ -58,15 +58,15 @@ impl Process {
             self.link.id
         );
         let answer = self.link.clone().spawn(async move {
-            let answer = self.executor.serve(&name, request, &|| self.outlook()).await;
+            let answer = self.executor.serve(&name, request, &|| self.view()).await;
             tracing::info!("cluster-autoscaler is answered {answer:?}");
             answer.is_ok()
         });
         timeout(GRPC_TIMEOUT, answer).await.is_ok_and(|answer| answer.unwrap() == Some(true))
     }
 
-    pub(super) fn outlook(&self) -> Option<Arc<Outlook>> {
-        self.fleetnode.lock().outlook.clone()
+    pub(super) fn view(&self) -> Option<Arc<PlanView>> {
+        self.fleetnode.lock().view.clone()
     }
 
     /// Tokio would keep a task's panic to itself.
@@ -105,10 +105,10 @@ impl Process {
                 }
             }
             let (seen, now) = (self.registry.version(), Link::now(&self.link));
-            let outlook = self.fleetnode.lock().plan(self.link.world.watched(), now);
+            let view = self.fleetnode.lock().plan(self.link.world.watched(), now);
             // A standby has nothing to carry out, unless it takes itself for the leader.
             let leads = self.executor.gate().permit().is_ok();
-            for name in if leads { self.executor.concerns(&outlook) } else { Vec::new() } {
+            for name in if leads { self.executor.concerns(&view) } else { Vec::new() } {
                 let worker = workers.entry(name).or_insert_with_key(|name| {
                     let plans = Arc::new(Notify::new());
                     self.spawn(self.clone().work(name.clone(), plans.clone()));
@@ -127,8 +127,8 @@ impl Process {
     /// Carries out each plan in one group.
     async fn work(self: Arc<Self>, name: GroupName, plans: Arc<Notify>) {
         plans.notified().await;
-        while let Some(outlook) = self.outlook() {
-            match self.executor.reconcile(&name, &outlook).await {
+        while let Some(view) = self.view() {
+            match self.executor.reconcile(&name, &view).await {
                 Some(wait) => drop(timeout(wait.max(STEP / 500), plans.notified()).await),
                 None => plans.notified().await,
             }

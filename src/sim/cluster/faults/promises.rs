@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetnode_aws::api::Write;
 use fleetnode_core::cloud::{Group, GroupName, InstanceId};
-use fleetnode_core::min_size::Marks;
+use fleetnode_core::min_size::FloorTags;
 use fleetnode_core::retiring::RETIRING_TAINT;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -109,7 +109,7 @@ impl World {
     pub(super) fn note_edit(&self, min: u32) {
         const IN_DOUBT: Duration = LATENESS.saturating_add(STALENESS);
         let (group, version) = (self.group(NAMED), self.account.lock().latest().number + 1);
-        let marks = Marks::read(&group.tags);
+        let marks = FloorTags::read(&group.tags);
         // A floor is recorded before it is sent, so a leader must reckon with any that is recorded.
         let records = self.cluster.records().clone().unwrap_or_default();
         let records: Value = serde_json::from_slice(&records).unwrap_or_default();

@@ -201,11 +201,11 @@ impl Schedule {
     /// A roll with a bad image must end or halt with its reason. Then the operator mends the image.
     async fn await_halts(&mut self) -> Result<(), String> {
         for _ in 0..CALM_STEPS {
-            let outlook = self.leader.lock().as_ref().and_then(|leader| leader.outlook());
+            let view = self.leader.lock().as_ref().and_then(|leader| leader.view());
             // Protection with no record passes for the operator's, and keeps a roll waiting.
             if self.settings.retire.is_empty()
                 || self.world.faults.lock().rolled_back
-                || outlook.is_some_and(|it| self.world.rolls_are_accounted_for(&it.plan))
+                || view.is_some_and(|it| self.world.rolls_are_accounted_for(&it.plan))
             {
                 self.world.mend_images();
                 return Ok(());

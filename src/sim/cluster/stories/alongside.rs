@@ -1,6 +1,6 @@
 //! The floor as `MinSize`, and the way back.
 
-use fleetnode_core::min_size::{FLOOR_TAG, Marks, OPERATOR_TAG};
+use fleetnode_core::min_size::{FLOOR_TAG, FloorTags, OPERATOR_TAG};
 
 use super::*;
 
@@ -68,7 +68,7 @@ fn an_unregistered_group_is_released() {
     story.cluster.cloud.unregister(&story.name);
     story.wait(10);
     assert_eq!((mins(&story), story.protected(), story.desired()), ((2, None), vec![], 10));
-    assert_eq!(story.executor.concerns(story.outlook.as_ref().unwrap()), []);
+    assert_eq!(story.executor.concerns(story.view.as_ref().unwrap()), []);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn another_mode_takes_the_floor_down() {
 #[test]
 fn release_finds_groups_by_their_tags_and_spares_another_installations() {
     let story = Story::new(Mode::Alongside, 9, 50);
-    let marks = Marks { operator: 2, old: 5, new: 9, install: 0 };
+    let marks = FloorTags { operator: 2, old: 5, new: 9, install: 0 };
     story.edit(|group| group.tags = marks.tags());
     story.cluster.cloud.unregister(&story.name);
     let release = |all| story.release(true, all);
@@ -114,7 +114,7 @@ fn without_a_cluster_release_keeps_to_the_groups_that_the_flags_name() {
 fn another_installations_tags_stay_in_every_mode_and_in_release() {
     for mode in [Mode::Plugin, Mode::Alongside, Mode::Standalone] {
         let mut story = Story::new(mode, 8, 50);
-        let tags = Marks { operator: 2, old: 8, new: 8, install: 1234 }.tags();
+        let tags = FloorTags { operator: 2, old: 8, new: 8, install: 1234 }.tags();
         story.edit(|group| group.tags = tags.clone());
         story.scale(30, 120);
         assert_eq!(story.failures().contains("another installation"), mode == Mode::Alongside);

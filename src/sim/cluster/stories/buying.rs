@@ -90,7 +90,7 @@ fn a_runaway_fleet_grows_by_one_step_each_boot_time() {
     let mut story = Story::new(Mode::Plugin, 0, 1000);
     story.scale(3000, BOOT);
     assert_eq!((story.desired(), story.min_size()), (100, 100));
-    let plan = story.outlook.as_ref().unwrap().group_plan(&story.name).unwrap();
+    let plan = story.view.as_ref().unwrap().group_plan(&story.name).unwrap();
     assert_eq!(plan.floor, 1000);
     assert!(plan.reasons.to_string().contains("--max-growth"));
     story.wait(20);

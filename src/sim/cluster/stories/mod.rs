@@ -160,7 +160,7 @@ impl Story {
     }
 
     fn min_size(&self) -> u32 {
-        self.executor.min_size(self.outlook.as_deref(), &self.group())
+        self.executor.min_size(self.view.as_deref(), &self.group())
     }
 
     fn live(&self) -> Vec<InstanceId> {

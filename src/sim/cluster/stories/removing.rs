@@ -62,7 +62,7 @@ fn a_node_with_no_usable_provider_id_is_not_taken_for_an_instance_that_never_joi
         assert!(matches!(refusal, Err(Refusal::Unsafe(why)) if why.contains("provider ID")));
         assert!(story.live().iter().all(|id| live.contains(id)), "none is bought in its place");
         assert!(story.live().contains(&live[3]), "{written}");
-        assert!(story.outlook.as_ref().unwrap().plan.groups[0].warnings[0].contains("providerID"));
+        assert!(story.view.as_ref().unwrap().plan.groups[0].warnings[0].contains("providerID"));
     }
 }
 

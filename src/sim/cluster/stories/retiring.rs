@@ -69,7 +69,7 @@ impl Story {
             self.cluster.step(self.replicas);
             block_on(self.cluster.cloud.refresh()).unwrap();
             self.plan();
-            if has(&self.outlook.as_ref().unwrap().plan.groups[0].retire) {
+            if has(&self.view.as_ref().unwrap().plan.groups[0].retire) {
                 return;
             }
             self.carry_out();
@@ -248,8 +248,8 @@ fn a_dry_run_names_each_step_and_takes_none() {
     let mut dry = Story { replicas: 6, ..Story::start(story.cluster.clone(), Mode::Plugin, true) };
     dry.wait(CLOSING);
     assert_eq!((dry.tainted(), dry.marked(), dry.pods(&live[2])), (0, 0, 2));
-    let outlook = dry.outlook.as_ref().unwrap();
-    let said = dry_run_steps(&outlook.plan.groups[0], outlook);
+    let view = dry.view.as_ref().unwrap();
+    let said = dry_run_steps(&view.plan.groups[0], view);
     let said: Vec<_> = said.into_iter().map(|(step, detail)| step + &detail).collect();
     let expected = format!(
         "close node {} as surplus, move its idle replicas (1), mark and wait for its sessions (1), \

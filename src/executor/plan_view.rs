@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 /// What the executor and the servers work from.
 #[derive(Debug)]
-pub(crate) struct Outlook {
+pub(crate) struct PlanView {
     pub(crate) plan: Arc<Plan>,
     pub(crate) cluster: Cluster,
     /// The groups as the planner saw them, by name.
@@ -29,7 +29,7 @@ pub(crate) struct Outlook {
     pub(crate) forecast_errors: Vec<(Arc<FleetRef>, f64)>,
 }
 
-impl Outlook {
+impl PlanView {
     pub(crate) fn snapshot(&self) -> Snapshot<'_> {
         Snapshot {
             cluster: &self.cluster,
