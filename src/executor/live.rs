@@ -100,8 +100,14 @@ impl NodeAccess for LiveNodes {
         node: &str,
         removal: Option<Removal>,
     ) -> Result<(), ApiError> {
-        let Some(node) = changes::node(&self.client, node).await? else { return Ok(()) };
-        set_taint(permit, &self.client, node, removal).await.map(drop)
+        match changes::node(&self.client, node).await? {
+            Some(node) => set_taint(permit, &self.client, node, removal).await.map(drop),
+            None if removal == Some(Removal::Exclusive) => {
+                let message = format!("node {node} is gone, so its instance may be on its way out");
+                Err(ApiError::new(ErrorKind::Conflict, message))
+            }
+            None => Ok(()),
+        }
     }
 
     async fn retiring(&self, node: &str) -> Result<Option<Retiring>, ApiError> {

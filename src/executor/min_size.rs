@@ -5,6 +5,7 @@
 //! for the operator's. Once it is done, any other value is theirs, the old floor too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetnode_core::cloud::Group;
 use fleetnode_core::min_size::{FLOOR_TAG, FloorTags, OPERATOR_TAG};
@@ -15,6 +16,9 @@ use super::writer::GroupWriter;
 use super::{ActionKind, Refusal};
 
 pub(super) const TAGS: [&str; 2] = [OPERATOR_TAG, FLOOR_TAG];
+
+/// cluster-autoscaler adds to a size that it has cached for up to a minute.
+const CACHED_SIZE: Duration = Duration::from_secs(70);
 
 pub(super) fn is_tagged(group: &Group) -> bool {
     TAGS.iter().any(|key| group.tags.contains_key(*key))
@@ -53,6 +57,9 @@ impl GroupWriter<'_> {
             return Ok(false);
         };
         self.write_tags(group, floors).await?;
+        if size > plan.floor {
+            self.state.raised_past_floor = Some((size, self.now()));
+        }
         self.set_min_size(plan, floors, Some(size)).await.map(|()| true)
     }
 
@@ -73,7 +80,14 @@ impl GroupWriter<'_> {
         let (current, operator) = (group.cloud.min, group.operator_min());
         // A plan made while the tags were gone took MinSize itself for the operator's min.
         let same_min = plan.min == group.min();
-        let floor = plan.floor.min(plan.target).max(operator).min(group.cloud.max);
+        // MinSize covers all of a raise for as long as cluster-autoscaler may not have seen it.
+        let last_raise = self.state.raised_past_floor;
+        let raised = match last_raise {
+            _ if desired > group.desired => desired,
+            Some((size, at)) if !self.waited(Some(at), CACHED_SIZE) => size.min(current),
+            _ => 0,
+        };
+        let floor = plan.floor.min(plan.target).max(raised).max(operator).min(group.cloud.max);
         // A MinSize above desired capacity would buy nodes past the executor's own checks.
         let new = match floor.min(desired.max(operator)) {
             floor if same_min && (floor > current || self.may_lower) => floor,
@@ -90,9 +104,10 @@ impl GroupWriter<'_> {
         if new == current && in_step || group.unconfirmed {
             return Ok(None);
         }
-        // The last write may have been done although this read does not show it. New tags would
-        // then name neither floor, so only that same write may be made.
-        let hidden = copy.is_some_and(|last| last.new != current && last != floors);
+        // The last write may have been done although this read does not show it, or the other way
+        // round. New tags might then not name MinSize, so only that same write may be made.
+        let done = |last: FloorTags| last.old == last.new || self.state.min_size_set == Some(last);
+        let hidden = copy.is_some_and(|it| it != floors && (it.new != current || !done(it)));
         let written_at = record.min_size.filter(|_| hidden).map(|(_, at)| at);
         // Tags that had no reply may yet land, and would not name any other floor.
         let sent_at = record.unanswered_tags.values().max().filter(|_| copy != Some(floors));
@@ -103,6 +118,7 @@ impl GroupWriter<'_> {
 
     async fn write_tags(&mut self, group: &Group, floors: FloorTags) -> Result<(), Refusal> {
         let (before, now) = (self.record(), self.now());
+        self.state.min_size_set = None;
         let (last, deleted) = (before.copy_for(group), !is_tagged(&*self.listed()?));
         self.change_record(|record| {
             (record.min_size, record.group_id) = (Some((floors, now)), group.id.clone());
@@ -133,9 +149,15 @@ impl GroupWriter<'_> {
     async fn set_min_size(
         &mut self,
         plan: &GroupPlan,
-        FloorTags { operator, old, new, .. }: FloorTags,
+        floors @ FloorTags { operator, old, .. }: FloorTags,
         desired: Option<u32>,
     ) -> Result<(), Refusal> {
+        // The tags took time, in which a reply may have shown someone else's change.
+        let (group, new) = (self.read_unless_recent().await?, floors.new);
+        if !floors.names(group.cloud.min) {
+            return Err(self.unsettled());
+        }
+        let desired = desired.filter(|size| *size > group.desired);
         let (earlier, now) = (self.record().unanswered_min_size.contains_key(&new), self.now());
         // The copy names this floor already, so the next leader needs no second record of it yet.
         self.change_record(|record| record.unanswered_min_size.extend([(new, now)]));
@@ -147,6 +169,7 @@ impl GroupWriter<'_> {
             self.change_record(|record| record.unanswered_min_size.retain(|sent, _| *sent != new));
         }
         result?;
+        self.state.min_size_set = Some(floors);
         let message = format!(
             "set MinSize of {} from {old} to {new}, over the operator's {operator}: {}",
             self.name, plan.reasons

@@ -69,6 +69,9 @@ impl GroupWriter<'_> {
         }
         self.state.tainted.retain(|id, _| group.instance(id).is_some_and(Instance::is_live));
         let (mut any, ending) = (self.state.retire.is_closing(), self.record().ending);
+        // Without the records, any taint may be of a terminate call of the last leader's.
+        let in_doubt = self.executor.records.failure().is_some()
+            && !self.waited(self.state.retire.started, LATE_WRITES);
         for instance in &group.instances {
             let Some(node) = view.node(instance) else { continue };
             any |= node.retiring.is_some();
@@ -83,7 +86,7 @@ impl GroupWriter<'_> {
             }
             if tainted && instance.state != InstanceState::Terminating {
                 any = true;
-                if !except.contains(&instance.id) {
+                if !except.contains(&instance.id) && !in_doubt {
                     self.untaint(&instance.id, node).await?;
                 }
             }

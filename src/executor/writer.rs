@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetnode_core::cloud::{CloudProvider, Group, GroupName, Instance, InstanceId};
 use fleetnode_core::gate::{Permit, Term};
+use fleetnode_core::min_size::FloorTags;
 use fleetnode_core::planner::{GroupPlan, Ownership};
 use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
@@ -29,6 +30,10 @@ pub(super) struct GroupState {
     pub(super) read_at: Option<Timestamp>,
     /// When fleetnode last raised the group for its floor, while those nodes are on their way.
     pub(super) bought_at: Option<Timestamp>,
+    /// The size of its last raise that went past the floor, and when that was.
+    pub(super) raised_past_floor: Option<(u32, Timestamp)>,
+    /// The tags last written, once the cloud has said that `MinSize` followed them.
+    pub(super) min_size_set: Option<FloorTags>,
     /// When cluster-autoscaler last asked for nodes.
     pub(super) asked_at: Option<Timestamp>,
     /// Since when a failed launch has been left for cluster-autoscaler to see.

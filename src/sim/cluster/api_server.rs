@@ -13,7 +13,7 @@ use fleetnode_core::retiring::{RETIRING_TAINT, Retiring};
 use super::SimCluster;
 use super::nodes::{self, Replica, ReplicaState};
 use crate::executor::{NodeAccess, RecordStore};
-use crate::kubernetes::api::ApiError;
+use crate::kubernetes::api::{ApiError, ErrorKind};
 
 impl SimCluster {
     /// What current watches would show.
@@ -110,7 +110,11 @@ impl NodeAccess for SimCluster {
         node: &str,
         removal: Option<Removal>,
     ) -> Result<(), ApiError> {
-        self.fleet().nodes.set_taint(node, REMOVAL_TAINT, removal.map(Removal::as_str));
+        let nodes = &mut self.fleet().nodes;
+        if removal == Some(Removal::Exclusive) && nodes.id(node).is_none() {
+            return Err(ApiError::new(ErrorKind::Conflict, format!("node {node} is gone")));
+        }
+        nodes.set_taint(node, REMOVAL_TAINT, removal.map(Removal::as_str));
         Ok(())
     }
 

@@ -80,7 +80,7 @@ impl Account {
     /// Whether a size undoes another writer's raise that no reply had shown to its sender.
     ///
     /// Auto Scaling has no compare-and-set, so no writer can avoid that. It is the only case in
-    /// which the cloud may end an instance of its own choosing.
+    /// which the cloud may end a session of its own choosing.
     fn is_unavoidable(&self, sender: Sender, group: &GroupName, size: u32) -> bool {
         let Some(read) = sender.read else { return false };
         let mut unseen = self.raises.iter().rev().take_while(|raise| raise.version > read);
@@ -129,7 +129,7 @@ impl World {
         self.follow_rolls();
         let gone = self.cluster.advance();
         self.account.lock().record(&self.cluster.cloud, Writer::Cloud);
-        self.check_ended(&gone);
+        self.check_ended(&gone, false);
     }
 
     /// Carries out a write, at the instant at which it reaches Auto Scaling.
@@ -154,7 +154,10 @@ impl World {
         self.check_landed(name, write);
         let gone = self.cluster.follow_cloud();
         if !unavoidable {
-            self.check_ended(&gone);
+            // No caller can know that the cloud will take an instance back while its call is on its way.
+            let overtaken = matches!(write, Write::Terminate { instance, .. }
+                if self.promises.lock().taken_back.contains(instance));
+            self.check_ended(&gone, overtaken);
         }
         Ok(())
     }

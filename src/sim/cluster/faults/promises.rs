@@ -22,6 +22,8 @@ pub(super) struct Promises {
     pub(super) writes: u32,
     /// Every instance that was terminated by its ID.
     terminated: BTreeSet<InstanceId>,
+    /// Every instance that the cloud ended of its own accord.
+    pub(super) taken_back: BTreeSet<InstanceId>,
     /// Each `MinSize` that the operator gave the named group.
     edits: Vec<Edit>,
     /// Each value that fleetnode sent for that `MinSize`, or replaced, and when.
@@ -84,13 +86,14 @@ impl World {
         }
     }
 
-    pub(super) fn check_ended(&self, gone: &[Node]) {
+    /// With `may_choose`, the cloud was left to choose among the instances that have no session.
+    pub(super) fn check_ended(&self, gone: &[Node], may_choose: bool) {
         for node @ Node { instance, .. } in gone {
             let by_id = self.promises.lock().terminated.contains(instance);
             let how = if by_id { "by its ID" } else { "as a victim" };
             if node.sessions() > 0 {
                 self.report(format!("the busy node {instance} was terminated {how}"));
-            } else if !by_id && node.joined + WARM_UP <= self.cluster.now() {
+            } else if !by_id && !may_choose && node.joined + WARM_UP <= self.cluster.now() {
                 self.report(format!("the cloud chose {instance} {how}"));
             }
         }

@@ -119,6 +119,7 @@ impl World {
         let permit = Gate::sole_writer().permit().unwrap();
         if self.cluster.cloud.terminate(&permit, name, id, false).now_or_never().unwrap().is_ok() {
             tracing::info!("the cloud takes {id} back");
+            self.promises.lock().taken_back.insert(id.clone());
             self.cluster.follow_cloud();
         }
     }

@@ -104,6 +104,10 @@ impl Schedule {
                 None => quiet += 1,
             }
         }
+        let view = self.leader.lock().as_ref().and_then(|leader| leader.view());
+        for group in view.iter().flat_map(|view| &view.plan.groups) {
+            tracing::info!("{} ends with: {}", group.name, group.reasons);
+        }
         Err(format!("it never settled: {unrest}"))
     }
 
