@@ -37,7 +37,7 @@ pub(crate) fn steps(plan: &GroupPlan, view: &PlanView) -> BTreeMap<String, Strin
         let node = view.group(group).and_then(|it| view.node(it.instance(instance)?));
         let pods = node.map_or(&[][..], |node| &node.pods);
         let sessions = pods.iter().filter(|pod| pod.kind == PodKind::Session).count();
-        let idle = pods.iter().filter(|pod| pod.ready).count();
+        let idle = pods.iter().filter(|pod| pod.ready && pod.fleet.is_some()).count();
         let rest = format!(
             " as {cause}, move its idle replicas ({idle}), mark and wait for its sessions \
              ({sessions}), evict its other pods, and terminate {instance}"
@@ -55,9 +55,10 @@ pub(crate) fn steps(plan: &GroupPlan, view: &PlanView) -> BTreeMap<String, Strin
         let when = format!(" as {cause}, once ready nodes have room for its pods");
         steps.insert(format!("replace node {name}"), when);
     }
-    for NodeRef { name, instance, .. } in
-        retire.evict.iter().chain(&retire.finish).chain(&retire.renew)
-    {
+    for NodeRef { name, .. } in &retire.evict {
+        steps.insert(format!("evict the pods of node {name}"), String::new());
+    }
+    for NodeRef { name, instance, .. } in retire.finish.iter().chain(&retire.renew) {
         steps
             .insert(format!("evict the pods of node {name}"), format!(" and terminate {instance}"));
     }

@@ -20,9 +20,9 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
     Open,
-    Raise,
     /// Closing the nodes that have a deadline.
     Interrupt,
+    Raise,
     /// Reading the records, which all later steps need.
     Records,
     Protect,
@@ -63,14 +63,14 @@ impl Executor {
         writer.expire_record();
         let now = writer.now();
         writer.state.retire.expire(now);
-        // Room comes first, so that no other call delays it. MinSize must fall before capacity
-        // below it can be cancelled or retired.
+        // Deadlines and room come first, so that no other call delays them. MinSize must fall
+        // before capacity below it can be cancelled or retired.
         let steps: &[Step] = match view.group(name) {
             _ if view.group_plan(name).is_some_and(|plan| !plan.ownership.is_ours()) => &[],
             Some(group) if group.refused.is_none() => &[
                 Step::Open,
-                Step::Raise,
                 Step::Interrupt,
+                Step::Raise,
                 Step::Records,
                 Step::Protect,
                 Step::MinSize,

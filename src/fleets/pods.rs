@@ -1,10 +1,12 @@
 //! Puts each pod on its node and in its fleet.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use fleetnode_core::cluster::{self as planned, Cluster, Role};
+use fleetnode_core::cluster::{self as planned, Cluster, PodKind, Role};
 use fleetnode_core::demand::FleetRef;
 use fleetnode_core::pod::PodShape;
+use fleetnode_core::time::elapsed;
 use rustc_hash::FxHashMap;
 
 use super::draft::{Draft, Fleets};
@@ -38,12 +40,15 @@ pub(super) fn place<'s, 'a: 's>(
             },
         };
         let verdict = judges.verdict(pod);
-        let sorted = sorter.sort(pod, &verdict, shapes);
+        let mut sorted = sorter.sort(pod, &verdict, shapes);
         match node {
             Some(node) => {
                 node.busy |= verdict.session.is_some();
                 if let Some(retiring) = node.retiring.filter(|_| verdict.session.is_some()) {
                     node.unmarked |= sessions::mark(pod, &verdict) != Some(retiring.cause.as_str());
+                }
+                if sorted.kind == PodKind::Idle && got_past_the_taint(pod, node) {
+                    (sorted.kind, sorted.pinned) = (PodKind::Blocker, true);
                 }
                 node.may_become_busy |= verdict.allocatable && !pod.deleting;
                 node.pods.push(sorted);
@@ -67,6 +72,15 @@ pub(super) fn place<'s, 'a: 's>(
     }
     cluster.daemon_sets = sorter.daemon_sets(objects, shapes);
     cluster.owners = sorter.owner_names;
+}
+
+/// Whether it was put on a closed node, as by `nodeName`. Its successor would be too, without end.
+fn got_past_the_taint(pod: &Pod, node: &planned::Node) -> bool {
+    const SCHEDULER_LAG: Duration = Duration::from_secs(30);
+    let closed = node.retiring.map(|it| it.since).filter(|since| !since.is_zero());
+    !pod.daemon
+        && !pod.deleting
+        && closed.is_some_and(|at| elapsed(at, pod.created) > SCHEDULER_LAG)
 }
 
 /// Finds the fleet of each pod that it is shown, as [`place`] does.

@@ -34,9 +34,9 @@ pub struct Money(pub u64);
 impl Money {
     const UNIT: f64 = 1e6;
 
-    /// So many whole units, unless that is negative or not a number.
+    /// So many whole units, unless that is negative, over a billion or not a number.
     pub fn from_units(units: f64) -> Option<Self> {
-        (units.is_finite() && units >= 0.0).then(|| Self((units * Self::UNIT).round() as u64))
+        (0.0..=1e9).contains(&units).then(|| Self((units * Self::UNIT).round() as u64))
     }
 
     pub fn units(self) -> f64 {

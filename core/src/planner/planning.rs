@@ -68,7 +68,8 @@ pub fn plan(snapshot: &Snapshot, mut memory: Memory, now: impl Into<Now>) -> (Pl
     let groups = pools.iter().zip(&mut memory.groups).map(|(pool, (_, memory))| {
         let figures = floor::figures(pool, &sets, snapshot, &mut budget, &mut memory.floor, clock);
         memory.survey.launches.asked = figures.target;
-        let retire = retirer.steps(pool, &figures, &mut memory.retire, clock);
+        let roll = memory.survey.roll.as_mut();
+        let retire = retirer.steps(pool, &figures, &mut memory.retire, roll, clock);
         group_plan(pool, &sets, &figures, retire, snapshot, &mut memory.floor, clock)
     });
     let plan = Plan {

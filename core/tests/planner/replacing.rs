@@ -170,14 +170,18 @@ fn a_full_group_rolls_as_far_as_it_has_room() {
     let mut world = full(2);
     world.group(0).cloud.max = 2;
     world.new_image("2");
-    let steps = world.steps();
-    assert_eq!((steps.halt, steps.close.len()), (Some(Halt::NoRoom), 0));
+    assert_eq!(world.steps().halt, None, "it tries one node at a time first");
+    let (steps, node) = (world.steps(), world.node(0).name.clone());
+    assert_eq!((steps.halt, steps.close.len()), (Some(Halt::NoRoom(node)), 0));
+    world.group(0).cloud.max = 4;
+    assert_eq!((world.floor(), world.steps().awaiting_room.len()), (4, 2));
 
-    let mut world = servers(&[(1, 1), (1, 1), (1, 1)]);
+    let mut world = servers(&[(2, 2), (2, 2), (2, 2)]);
     world.settings.retire = Cause::Outdated.into();
-    world.settings.max_retiring = MaxRetiring::Nodes(1);
     (world.group(0).cloud.min, world.group(0).cloud.max) = (3, 3);
     world.new_image("2");
+    world.settings.max_retiring = MaxRetiring::Nodes(3);
+    assert_eq!(world.steps().close, []);
     assert_eq!(numbers(&world.retire().close), [1]);
     world.empty(0);
     let steps = world.steps();
@@ -277,6 +281,7 @@ fn cordoning_a_whole_group_moves_every_pod_to_the_group_of_higher_priority() {
     let mut world = full(1);
     world.groups.extend(World::of(&["patched"]).groups);
     world.cluster.priorities = vec![("patched".into(), 10)];
+    assert_eq!(world.floors(), [1, 0]);
     world.node(0).pods.push(Pod { shape: pod(1000).into(), ..Pod::default() });
     world.node(0).cordoned = true;
     assert_eq!(world.floors(), [1, 2]);
@@ -294,4 +299,69 @@ fn an_instance_that_was_asked_for_before_the_new_image_halts_nothing() {
     world.add_node(0);
     world.new_image("2");
     assert_eq!(world.steps().halt, None);
+}
+
+#[test]
+fn a_roll_says_when_the_replacement_in_another_group_does_not_come() {
+    let mut world = full(1);
+    world.groups.extend(World::of(&["other"]).groups);
+    world.group(0).cloud.max = 1;
+    world.new_image("2");
+    world.buy();
+    assert_eq!((world.floors(), world.steps().halt), (vec![1, 1], None));
+    let node = world.node(0).name.clone();
+    assert_eq!(world.wait(9 * MINUTE).steps().halt, Some(Halt::Overdue(node)));
+}
+
+#[test]
+fn a_pod_that_no_new_node_takes_is_never_evicted_and_holds_up_no_other() {
+    let mut picky = pod(50);
+    picky.node_selector.insert("disk".into(), "local".into());
+    let mut world = servers(&[(0, 4), (1, 0), (1, 0)]);
+    world.node_shape(0).labels.insert("disk".into(), "local".into());
+    world.node(0).pods.push(Pod { shape: picky.into(), ..Pod::default() });
+    world.node(1).pods.push(Pod { shape: pod(50).into(), ..Pod::default() });
+
+    let mut cordoned = world.clone();
+    (cordoned.node(0).cordoned, cordoned.node(1).cordoned) = (true, true);
+    let (steps, node) = (cordoned.steps(), world.node(0).name.clone());
+    assert_eq!((steps.halt, numbers(&steps.close)), (Some(Halt::NoRoom(node)), vec![2]));
+
+    world.group(0).instances[0].notice = Some(Notice::SpotWarning(at(120)));
+    let steps = world.steps();
+    assert_eq!((steps.moves.len(), steps.evict.len()), (1, 0));
+}
+
+#[test]
+fn a_pod_that_tolerates_the_taint_does_not_keep_a_fleet_from_moving() {
+    let (mut world, mut tolerant) = (full(1), pod(50));
+    tolerant.tolerations.push(Toleration::default());
+    world.node(0).pods.push(Pod { shape: tolerant.into(), ..Pod::default() });
+    world.group(0).instances[0].notice = Some(Notice::SpotWarning(at(120)));
+    let steps = world.steps();
+    assert_eq!((steps.moves.len(), steps.evict.len()), (1, 0));
+}
+
+#[test]
+fn a_deadline_is_heeded_where_nothing_may_be_terminated_and_follows_its_notice() {
+    let mut world = full(1);
+    world.group(0).terminate_suspended = true;
+    world.group(0).instances[0].notice = Some(Notice::SpotWarning(at(120)));
+    assert_eq!((world.floor(), numbers(&world.retire().close)), (2, vec![1]));
+    world.group(0).instances[0].notice = Some(Notice::SpotWarning(at(900)));
+    assert_eq!(world.retire().close[0].deadline, Some(at(900)));
+    world.add_node(0);
+    world.empty(0);
+    let steps = world.steps();
+    assert_eq!((steps.finish.len(), steps.renew), (0, None));
+}
+
+#[test]
+fn a_group_that_may_not_launch_is_drained_into_another() {
+    let mut world = full(1);
+    world.groups.extend(World::of(&["patched"]).groups);
+    world.group(0).launch_suspended = true;
+    world.floors();
+    world.node(0).cordoned = true;
+    assert_eq!((world.floors(), world.steps().halt), (vec![1, 1], None));
 }

@@ -9,7 +9,7 @@ use super::bins::Filled;
 use super::budget::Budget;
 use super::by_node::{ByNode, Outcome, Request};
 use super::choice::Chooser;
-use super::pool::Pool;
+use super::pool::{Pool, Rehoused};
 use super::topology::Topology;
 use crate::planner::demand::pod_set::{Owner, Placed, PodSet};
 use crate::planner::demand::tier::Tier;
@@ -242,28 +242,26 @@ impl<'p, 'a> Placer<'p, 'a> {
             let mut displaced = self.pools[own].hosts.displaced.clone();
             displaced.sort_unstable_by_key(|(pod, _)| Reverse(*pod));
             for (pod, mut left) in displaced {
-                let choices = self.choices_for_displaced(own, pod);
+                let (choices, mut on_ready) = (self.choices_for_displaced(own, pod), 0);
                 for step in [Step::Shared, Step::Spare, Step::New] {
                     for &at in &choices {
                         let Filled { pods, ready } = self.fill(at, step, pod, left);
-                        left -= pods;
+                        (left, on_ready) = (left - pods, on_ready + ready);
                         self.pools[at].displaced.extend((pods > 0).then_some((pod, pods)));
-                        self.pools[own].rehoused.pods += pods;
-                        self.pools[own].rehoused.ready += ready;
                     }
                 }
+                let outcome = Rehoused { on_ready, unplaced: left, homeless: choices.is_empty() };
+                self.pools[own].rehoused.insert(Rehoused::key(pod), outcome);
             }
         }
     }
 
     /// Their own group. While that replaces nodes, any that takes them, by priority: it may be on its way out.
     fn choices_for_displaced(&self, own: usize, pod: &PodShape) -> Vec<usize> {
-        if self.pools[own].survey.count(|member| member.departure.is_some()) == 0 {
+        if !self.pools[own].survey.is_replacing() {
             return vec![own];
         }
-        let takes = |at: &usize| {
-            *at == own || (self.pools[*at].survey.is_sized() && self.pools[*at].takes(pod))
-        };
+        let takes = |at: &usize| self.pools[*at].survey.is_sized() && self.pools[*at].takes(pod);
         let mut choices: Vec<_> = (0..self.pools.len()).filter(takes).collect();
         choices.sort_by_key(|at| (Reverse(self.chooser.priority(*at)), *at != own));
         choices

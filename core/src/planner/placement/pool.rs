@@ -1,5 +1,7 @@
 //! One group's room while demand is placed on it, and the two figures that come of that.
 
+use rustc_hash::FxHashMap;
+
 use super::bins::{Bins, Filled, Run};
 use super::topology::{Domain, Site};
 use super::vacancies::Vacancies;
@@ -23,6 +25,21 @@ pub(crate) struct LastPlan {
     pub(crate) stood_on: u64,
 }
 
+/// What became of a group's displaced pods of one shape.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rehoused {
+    pub(crate) on_ready: u64,
+    pub(crate) unplaced: u64,
+    /// Whether no group's nodes take such a pod.
+    pub(crate) homeless: bool,
+}
+
+impl Rehoused {
+    pub(crate) fn key(shape: &PodShape) -> usize {
+        std::ptr::from_ref(shape).addr()
+    }
+}
+
 /// A group's nodes, with the demand that has been placed on them so far.
 pub(crate) struct Pool<'a> {
     pub(crate) survey: &'a Survey<'a>,
@@ -38,8 +55,8 @@ pub(crate) struct Pool<'a> {
     pub(crate) shares: Vec<Share>,
     /// The displaced pods, of any group, that found room here.
     pub(crate) displaced: Vec<(&'a PodShape, u64)>,
-    /// How many of its own found room anywhere.
-    pub(crate) rehoused: Filled,
+    /// Its own, by [`Rehoused::key`].
+    pub(crate) rehoused: FxHashMap<usize, Rehoused>,
     /// The open nodes that it has or will get whatever is planned.
     pub(crate) owned: u64,
     /// The open nodes that it can use without drawing on the budget.
@@ -51,10 +68,14 @@ pub(crate) struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     /// A pool with no demand placed yet.
-    pub(crate) fn new(hosts: &'a Hosts<'a>, shares: Vec<Share>, last: LastPlan) -> Self {
+    pub(crate) fn new(hosts: &'a Hosts<'a>, shares: Vec<Share>, mut last: LastPlan) -> Self {
         let survey = hosts.survey;
         let standing = Bins::of(hosts.occupied.iter().map(Run::of));
         let owned = survey.size().saturating_sub(survey.closed());
+        // The last plan counted on the nodes that are now going, and did not ask for new ones here.
+        if survey.is_replacing() {
+            last.promised = last.promised.min(owned);
+        }
         Self {
             survey,
             vacancies: Vacancies::new(hosts),
@@ -65,7 +86,7 @@ impl<'a> Pool<'a> {
             standing,
             shares,
             displaced: Vec::new(),
-            rehoused: Filled::default(),
+            rehoused: FxHashMap::default(),
             owned,
             prepaid: owned,
             limit: survey.limit(),
@@ -85,11 +106,6 @@ impl<'a> Pool<'a> {
     /// The labels, taints and room after DaemonSets of a new node.
     pub(crate) fn new_node(&self) -> Option<&'a (Traits<'a>, Room<'a>)> {
         self.hosts.new_node.as_ref()
-    }
-
-    /// How many of its own pods are displaced.
-    pub(crate) fn to_rehouse(&self) -> u64 {
-        self.hosts.displaced.iter().map(|(_, count)| count).sum()
     }
 
     /// The open nodes that the budget has been charged for so far.

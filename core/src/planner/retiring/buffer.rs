@@ -38,10 +38,16 @@ impl Spare {
         Self(spare.collect())
     }
 
-    /// The moves off one closed node. A replica that is not ready is no loss to the buffer, and
-    /// with a deadline all go at once.
-    pub(super) fn moves(&mut self, cluster: &Cluster, node: &Node, name: &NodeRef) -> Vec<Move> {
-        let pods = node.pods.iter().filter(|pod| is_movable(pod));
+    /// The moves off one closed node, but for the fleets that are `left`. A replica that is not
+    /// ready is no loss to the buffer, and with a deadline all go at once.
+    pub(super) fn moves(
+        &mut self,
+        cluster: &Cluster,
+        node: &Node,
+        name: &NodeRef,
+        left: &[Option<u32>],
+    ) -> Vec<Move> {
+        let pods = node.pods.iter().filter(|pod| is_movable(pod) && !left.contains(&pod.fleet));
         let mut pods: Vec<_> = pods.filter_map(|it| Some((it.fleet? as usize, it.ready))).collect();
         pods.sort_unstable();
         let moves = pods.chunk_by(|one, other| one.0 == other.0).filter_map(|pods| {

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use self::buffer::{Spare, is_movable};
 use self::candidates::{Candidate, candidates};
 use self::packing::Need;
+use self::replacing::Wait;
 use self::steps::{NodeRef, RetireSteps};
 use crate::cloud::InstanceId;
 use crate::cluster::{Pod, Role};
@@ -29,6 +30,7 @@ use crate::planner::input::{Snapshot, narrow};
 use crate::planner::placement::pool::Pool;
 use crate::planner::survey::hosts::ShapeCounts;
 use crate::planner::survey::members::Member;
+use crate::planner::survey::roll::{Halt, Roll};
 use crate::pod::{PodShape, Rule, RuleKind};
 use crate::retiring::Cause;
 
@@ -44,8 +46,7 @@ pub(crate) struct RetireMemory {
     open: Option<Hold>,
     /// The last plan's choice, which stands until the watch shows it.
     closing: Vec<NodeRef>,
-    /// For each node that waits for room, the open nodes that the group needed when it was chosen.
-    awaited: FxHashMap<InstanceId, u64>,
+    awaited: FxHashMap<InstanceId, Wait>,
 }
 
 /// Works out the steps of one group after another.
@@ -90,10 +91,18 @@ impl<'r, 'a> Retirer<'r, 'a> {
         pool: &Pool<'a>,
         figures: &Figures,
         memory: &mut RetireMemory,
+        roll: Option<&mut Roll>,
         clock: &mut Clock,
     ) -> RetireSteps {
         let mut steps = self.surplus(pool, figures, memory, clock);
-        self.replace(pool, figures, &mut memory.awaited, &mut steps);
+        self.replace(pool, figures, &mut memory.awaited, &mut steps, clock);
+        // A group that cannot grow may have room for the pods of fewer nodes at a time.
+        let stuck = matches!(steps.halt, Some(Halt::NoRoom(_)))
+            && steps.close.iter().chain(&steps.closed).all(|it| it.cause == Cause::Surplus);
+        if stuck && roll.is_some_and(|roll| roll.narrow(pool.survey.group)) {
+            steps.halt = None;
+            clock.reached(clock.now.monotonic.after(Duration::from_secs(1)));
+        }
         steps
     }
 
@@ -158,7 +167,7 @@ impl<'r, 'a> Retirer<'r, 'a> {
         for (node, _) in closed.iter().rev() {
             let (real, name) = (node.host.node, node.name());
             if real.pods.iter().any(is_movable) {
-                steps.moves.extend(self.spare().moves(cluster, real, &name));
+                steps.moves.extend(self.spare().moves(cluster, real, &name, &[]));
             } else if above > 0
                 && node.sessions == 0
                 && !real.busy

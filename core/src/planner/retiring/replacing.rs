@@ -8,14 +8,15 @@ use super::candidates::stays_in_group;
 use super::steps::{NodeRef, RetireSteps};
 use crate::cloud::InstanceId;
 use crate::cluster::{Node, Pod, PodKind};
+use crate::planner::clock::{Clock, Watched};
 use crate::planner::demand::pod_set::PodSet;
 use crate::planner::demand::tier::Tier;
 use crate::planner::floor::Figures;
-use crate::planner::placement::pool::Pool;
+use crate::planner::placement::pool::{Pool, Rehoused};
 use crate::planner::survey::hosts::{may_spill, successors};
 use crate::planner::survey::matching::Traits;
 use crate::planner::survey::members::Member;
-use crate::planner::survey::roll::Halt;
+use crate::planner::survey::roll::{Halt, patience};
 use crate::retiring::Cause;
 
 /// Whether a pod that left this node for that cause could land on it again.
@@ -30,14 +31,24 @@ struct Room {
     all: bool,
 }
 
+/// One node's wait for room.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Wait {
+    /// The open nodes that the group needed when it was chosen.
+    needed: u64,
+    /// Since when the nodes for it could be bought.
+    since: Watched,
+}
+
 impl<'r, 'a> Retirer<'r, 'a> {
     /// `awaited` is handed from plan to plan.
     pub(super) fn replace(
         &mut self,
         pool: &Pool<'a>,
         figures: &Figures,
-        awaited: &mut FxHashMap<InstanceId, u64>,
+        awaited: &mut FxHashMap<InstanceId, Wait>,
         steps: &mut RetireSteps,
+        clock: &mut Clock,
     ) {
         let (survey, cluster, earlier) =
             (pool.survey, self.snapshot.cluster, std::mem::take(awaited));
@@ -56,8 +67,10 @@ impl<'r, 'a> Retirer<'r, 'a> {
         let growing = figures.target > desired || survey.coming() > 0;
         let needed = figures.floor.saturating_sub(survey.holding);
         let above = desired.saturating_sub(figures.floor) as usize;
+        let held = figures.floor > figures.least.max(figures.needed + survey.holding);
+        let mut rehoused = pool.rehoused.clone();
         for (member, node, name) in going {
-            let (room, urgent) = (self.take_room(pool, member), name.deadline.is_some());
+            let (room, urgent) = (self.take_room(&mut rehoused, member), name.deadline.is_some());
             let halted = survey.roll.halt.as_ref().is_some_and(|halt| halt.stops(name.cause));
             let stopped = !urgent && (halted || cluster.stale);
             let now = node.retiring.map(|_| NodeRef::new(member.instance, node));
@@ -69,12 +82,19 @@ impl<'r, 'a> Retirer<'r, 'a> {
                 steps.closed.push(name.clone());
             } else {
                 // Growth that comes later does not hold it up, or it would wait all morning.
-                let needed = earlier.get(&name.instance).map_or(needed, |then| needed.min(*then));
-                if !urgent && (stopped || !room.all || (growing && survey.ready() < needed)) {
+                let fresh = Wait { needed, since: clock.watched() };
+                let mut wait = earlier.get(&name.instance).copied().unwrap_or(fresh);
+                wait.needed = wait.needed.min(needed);
+                if !urgent && (stopped || !room.all || (growing && survey.ready() < wait.needed)) {
+                    // The group's own new instances are watched more closely, and speak first.
+                    let overdue = patience(survey.boot_time).saturating_add(survey.boot_time);
                     if !room.all && self.lacks_nodes(pool, member) {
-                        steps.halt.get_or_insert(Halt::NoRoom);
+                        steps.halt.get_or_insert(Halt::NoRoom(name.name.clone()));
+                        wait.since = fresh.since;
+                    } else if clock.has_watched(wait.since, overdue) {
+                        steps.halt.get_or_insert(Halt::Overdue(name.name.clone()));
                     }
-                    awaited.insert(name.instance.clone(), needed);
+                    awaited.insert(name.instance.clone(), wait);
                     steps.awaiting_room.push(name);
                     steps.closed.extend(now);
                     continue;
@@ -89,13 +109,16 @@ impl<'r, 'a> Retirer<'r, 'a> {
             }
             if member.occupied {
                 if urgent || room.idle {
-                    self.empty(node, name, steps);
+                    self.empty(pool, node, name, steps);
                 }
-            } else if !node.scale_down_disabled && !survey.group.has_singled_out(member.instance) {
+            } else if !node.scale_down_disabled
+                && !survey.group.terminate_suspended
+                && !survey.group.has_singled_out(member.instance)
+            {
                 let keeps_min = urgent || !growing || survey.ready() + survey.holding >= survey.min;
                 if steps.finish.len() < above && keeps_min {
                     steps.finish.push(name);
-                } else if above == 0 && !growing && !urgent && survey.can_launch() {
+                } else if above == 0 && !growing && !held && survey.can_launch() {
                     steps.renew.get_or_insert(name);
                 }
             }
@@ -103,23 +126,28 @@ impl<'r, 'a> Retirer<'r, 'a> {
     }
 
     /// Moves the node's idle replicas, and evicts its other pods once nothing else keeps it.
-    fn empty(&mut self, node: &Node, name: NodeRef, steps: &mut RetireSteps) {
+    fn empty(&mut self, pool: &Pool, node: &Node, name: NodeRef, steps: &mut RetireSteps) {
         let pods = || node.pods.iter().filter(|pod| stays_in_group(pod));
-        let mut idle = pods().filter(|pod| pod.kind == PodKind::Idle);
-        if idle.any(|pod| would_return(pod, node, name.cause)) {
-            return;
-        }
+        // Nothing is gained by ending a pod that would come back, or that no other node would take.
+        let is_left = |pod: &&Pod| {
+            let homeless = match self.set_of(pod) {
+                Some((_, set)) => set.choices.is_empty() && set.may_grow(),
+                None => pool.rehoused.get(&Rehoused::key(&pod.shape)).is_some_and(|it| it.homeless),
+            };
+            pod.kind == PodKind::Idle && (homeless || would_return(pod, node, name.cause))
+        };
+        let left: Vec<_> = pods().filter(is_left).map(|pod| pod.fleet).collect();
         let cluster = self.snapshot.cluster;
-        steps.moves.extend(self.spare().moves(cluster, node, &name));
+        steps.moves.extend(self.spare().moves(cluster, node, &name, &left));
         let evictable = |pod: &Pod| pod.kind == PodKind::Idle && !is_movable(pod);
         let last = name.deadline.is_some() || (!node.busy && pods().all(evictable));
-        if last && pods().any(evictable) {
+        if last && left.is_empty() && pods().any(evictable) {
             steps.evict.push(name);
         }
     }
 
     /// Sets room aside for the member's pods.
-    fn take_room(&mut self, pool: &Pool, member: &Member) -> Room {
+    fn take_room(&mut self, rehoused: &mut FxHashMap<usize, Rehoused>, member: &Member) -> Room {
         let mut pods: Vec<_> = successors(member).collect();
         pods.sort_by_key(|pod| pod.kind != PodKind::Idle);
         let mut room = Room { idle: true, all: true };
@@ -132,7 +160,10 @@ impl<'r, 'a> Retirer<'r, 'a> {
                     });
                     std::mem::replace(left, left.saturating_sub(1)) > 0
                 }
-                None => pool.rehoused.ready >= pool.to_rehouse(),
+                None => rehoused.get_mut(&Rehoused::key(&pod.shape)).is_some_and(|it| {
+                    let left = it.on_ready.saturating_sub(1);
+                    std::mem::replace(&mut it.on_ready, left) > 0
+                }),
             };
             room.idle &= found || pod.kind != PodKind::Idle;
             room.all &= found;
@@ -142,9 +173,10 @@ impl<'r, 'a> Retirer<'r, 'a> {
 
     /// Whether some of the member's pods have no room even on the nodes that can be bought.
     fn lacks_nodes(&self, pool: &Pool, member: &Member) -> bool {
-        let displaced = pool.rehoused.pods < pool.to_rehouse();
-        successors(member)
-            .any(|pod| self.set_of(pod).map_or(displaced, |(_, it)| it.unplaced() > 0))
+        successors(member).any(|pod| match self.set_of(pod) {
+            Some((_, set)) => set.unplaced() > 0,
+            None => pool.rehoused.get(&Rehoused::key(&pod.shape)).is_some_and(|it| it.unplaced > 0),
+        })
     }
 
     /// Whether a fleet of the group has pods for which the scheduler finds no node.

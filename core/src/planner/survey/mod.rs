@@ -52,7 +52,7 @@ pub(crate) struct Survey<'a> {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SurveyMemory {
     backoff: Backoff,
-    roll: Option<Roll>,
+    pub(crate) roll: Option<Roll>,
     pub(crate) last_node: LastNode,
     pub(crate) launches: Launches,
     /// Its cluster tags when one of its instances was last a node here.
@@ -90,8 +90,8 @@ impl<'a> Survey<'a> {
         let mut members = index.members(group, boot_time, standalone, &mut memory.launches, clock);
         let model = memory.last_node.model(group, &mut members, snapshot.cluster, clock);
         let backoff = memory.backoff.update(group, clock).cloned();
-        let can_launch = backoff.is_none() && !group.launch_suspended;
-        let conditions = Conditions { group, settings: snapshot.settings, boot_time, can_launch };
+        let failing = backoff.is_some();
+        let conditions = Conditions { group, settings: snapshot.settings, boot_time, failing };
         let roll = roll::choose(&mut memory.roll, &mut members, conditions, clock);
         let closed = |occupied| count(&members, |one| !one.is_open() && one.occupied == occupied);
         Self {
@@ -132,6 +132,10 @@ impl<'a> Survey<'a> {
     /// Whether the cloud can be counted on for new instances.
     pub(crate) fn can_launch(&self) -> bool {
         self.backoff.is_none() && !self.group.launch_suspended && self.is_sized()
+    }
+
+    pub(crate) fn is_replacing(&self) -> bool {
+        self.members.iter().any(|member| member.departure.is_some())
     }
 
     /// The members that offer no room.

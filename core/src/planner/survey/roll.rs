@@ -42,8 +42,10 @@ pub enum Halt {
     NotJoined(InstanceId),
     /// A new instance, and how it differs from what the group launches.
     StillOutdated(InstanceId, Arc<str>),
-    /// No group can get the nodes that their pods need.
-    NoRoom,
+    /// No group can get the nodes that this node's pods need.
+    NoRoom(Arc<str>),
+    /// The nodes that were bought for this node's pods are long overdue.
+    Overdue(Arc<str>),
 }
 
 impl Halt {
@@ -64,10 +66,18 @@ impl fmt::Display for Halt {
                 f,
                 "the new instance {id} has not joined as a ready node; check its image and user data"
             ),
-            Self::StillOutdated(id, how) => write!(f, "the new instance {id} looks outdated too ({how})"),
-            Self::NoRoom => f.write_str(
-                "their pods have no room elsewhere, and no more nodes can be bought for them; raise \
-                 the group's max, or see what the plan lists as unplaced",
+            Self::StillOutdated(id, how) => {
+                write!(f, "the new instance {id} looks outdated too ({how})")
+            }
+            Self::NoRoom(node) => write!(
+                f,
+                "the pods of node {node} have no room elsewhere, and no node can be bought for them; \
+                 check the groups' max, and that a new node has the labels that those pods select"
+            ),
+            Self::Overdue(node) => write!(
+                f,
+                "the nodes that were bought for the pods of node {node} have not become ready; check \
+                 the groups that are booting"
             ),
         }
     }
@@ -84,6 +94,10 @@ pub(crate) struct Roll {
     chosen: FxHashSet<InstanceId>,
     /// The instances for which this process has seen a notice with a deadline.
     warned: FxHashSet<InstanceId>,
+    /// Whether it has replaced an instance on a recommendation.
+    rebalanced: bool,
+    /// How many nodes go at once since more found no room, and the group's max at the time.
+    narrowed: Option<(usize, u32)>,
     /// What a new instance has shown, and until when that counts.
     fault: Option<(Halt, Monotonic)>,
 }
@@ -101,24 +115,28 @@ pub(crate) struct Conditions<'a> {
     pub(crate) group: &'a Group,
     pub(crate) settings: &'a Settings,
     pub(crate) boot_time: Duration,
-    pub(crate) can_launch: bool,
+    pub(crate) failing: bool,
 }
 
 /// Marks the members that are being replaced.
 pub(crate) fn choose(
     memory: &mut Option<Roll>,
     members: &mut [Member],
-    Conditions { group, settings, boot_time, can_launch }: Conditions,
+    Conditions { group, settings, boot_time, failing }: Conditions,
     clock: &mut Clock,
 ) -> Progress {
     let causes = settings.retire.for_group(group);
-    let possible = !causes.is_empty() && group.refused.is_none() && !group.terminate_suspended;
+    let possible = !causes.is_empty() && group.refused.is_none();
     let warned =
         |it: &Member| memory.as_ref().is_some_and(|roll| roll.warned.contains(&it.instance.id));
     let due = members.iter().enumerate().filter(|_| possible);
     let mut due: Vec<_> =
         due.filter_map(|(at, it)| Some((at, is_due(it, group, causes, warned(it))?))).collect();
-    memory.take_if(|roll| due.is_empty() || roll.revision != group.revision);
+    due.retain(|(_, it)| !group.terminate_suspended || it.deadline.is_some());
+    let on_trial = |roll: &Roll| {
+        roll.rebalanced && members.iter().any(|it| it.young && !roll.old.contains(&it.instance.id))
+    };
+    memory.take_if(|roll| (due.is_empty() && !on_trial(roll)) || roll.revision != group.revision);
     if due.is_empty() {
         return Progress::default();
     }
@@ -128,6 +146,8 @@ pub(crate) fn choose(
         unlisted: group.missing() as usize,
         chosen: FxHashSet::default(),
         warned: FxHashSet::default(),
+        rebalanced: false,
+        narrowed: None,
         fault: None,
     });
     let warned = group.live().filter(|it| it.notice.and_then(Notice::deadline).is_some());
@@ -135,7 +155,7 @@ pub(crate) fn choose(
     roll.watch_new_instances(members, causes, boot_time, clock);
     let halt = (group.rolled_by.clone().map(Halt::RolledBy))
         .or(roll.fault.clone().map(|(halt, _)| halt))
-        .or((!can_launch).then_some(Halt::CannotLaunch));
+        .or(failing.then_some(Halt::CannotLaunch));
 
     let was_chosen = std::mem::take(&mut roll.chosen);
     due.sort_by_cached_key(|&(at, Departure { cause, .. })| {
@@ -145,7 +165,8 @@ pub(crate) fn choose(
         let begun = (member.closed_for().is_none(), !was_chosen.contains(id));
         (begun, cause, count(PodKind::Blocker) > 0, count(PodKind::Session), id.clone())
     });
-    let most = settings.max_retiring.of(roll.old.len());
+    roll.narrowed.take_if(|(_, max)| *max != group.max());
+    let most = roll.narrowed.map_or(settings.max_retiring.of(roll.old.len()), |(most, _)| most);
     let mut queued = Vec::new();
     for (at, departure @ Departure { cause, deadline }) in due {
         let member = &mut members[at];
@@ -153,6 +174,7 @@ pub(crate) fn choose(
         let goes = match cause {
             // A pool that is short warns of each new instance too, which would be bought without end.
             Cause::Interrupted => {
+                roll.rebalanced |= deadline.is_none();
                 closed || deadline.is_some() || roll.old.contains(id) || !member.young
             }
             _ => {
@@ -174,7 +196,19 @@ pub(crate) fn choose(
     Progress { halt: halt.filter(|halt| waiting.any(|cause| halt.stops(cause))), queued }
 }
 
+/// How long a new instance is given to become a ready node.
+pub(crate) fn patience(boot_time: Duration) -> Duration {
+    boot_time.saturating_mul(3).max(JOIN_TIME)
+}
+
 impl Roll {
+    /// Chooses fewer nodes from the next plan on, if it can. Those that it gives up are room again.
+    pub(crate) fn narrow(&mut self, group: &Group) -> bool {
+        let fewer = Some(self.chosen.len() / 2).filter(|most| *most > 0);
+        self.narrowed = fewer.map(|most| (most, group.max())).or(self.narrowed);
+        fewer.is_some()
+    }
+
     fn watch_new_instances(
         &mut self,
         members: &[Member],
@@ -182,7 +216,7 @@ impl Roll {
         boot_time: Duration,
         clock: &mut Clock,
     ) {
-        let patience = boot_time.saturating_mul(3).max(JOIN_TIME);
+        let patience = patience(boot_time);
         for member in members.iter().filter(|member| member.instance.outdated.is_some()) {
             if self.unlisted > 0 && self.old.insert(member.instance.id.clone()) {
                 self.unlisted -= 1;
@@ -222,8 +256,7 @@ fn is_due(member: &Member, group: &Group, causes: Causes, warned: bool) -> Optio
     {
         let given = instance.notice.and_then(Notice::deadline);
         let given = given.and_then(|at| Timestamp::from_second(at.as_second()).ok());
-        let deadline =
-            given.into_iter().chain(member.node.and_then(|it| it.retiring?.deadline)).min();
+        let deadline = given.or(member.node.and_then(|it| it.retiring?.deadline));
         if deadline.is_some() || !kept {
             return Some(Departure { cause: Cause::Interrupted, deadline });
         }
