@@ -68,6 +68,10 @@ pub(super) struct Draft<'a> {
     pub(super) template: Option<Arc<PodShape>>,
     /// The place of an earlier fleet whose next pod is this one's too.
     pub(super) sized_like: Option<usize>,
+    /// If it is only spare room, whose pods never exist: the most that they may request together.
+    pub(super) spare_within: Option<&'a [(String, i64)]>,
+    /// Whether no more of its pods can start.
+    pub(super) limited: bool,
     pub(super) charge: Charge,
     /// The resource, such as `jobs.batch`, of which each of its pods takes one object.
     pub(super) objects: Option<&'static str>,
@@ -124,6 +128,8 @@ impl<'a> Draft<'a> {
             keeps_outdated: false,
             template: None,
             sized_like: None,
+            spare_within: None,
+            limited: false,
             charge: Charge::default(),
             objects: None,
             sidecar: None,

@@ -83,6 +83,8 @@ pub(super) type Judge<'a> = Box<dyn FnMut(&'a Pod, &mut Verdict<'a>) + 'a>;
 pub(super) struct Verdict<'a> {
     pub(super) member: Member<'a>,
     pub(super) session: Option<Session<'a>>,
+    /// Whether it stays a session although it is annotated as safe to evict.
+    pub(super) always_a_session: bool,
     /// Whether it is known to do no work, whatever its annotations say.
     pub(super) idle: bool,
     /// Whether its controller would make another if it were evicted.

@@ -1,8 +1,9 @@
 //! How many replicas a namespace's ResourceQuotas leave each of its fleets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use fleetnode_core::demand::Known;
 use fleetnode_core::time::before;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -13,6 +14,8 @@ use crate::kubernetes::{Name, Objects};
 
 /// How long before its time a known count gets its share. No node takes longer to boot.
 const AHEAD: Duration = Duration::from_secs(15 * 60);
+/// Known counts are served in the order in which they start. After so many, the rest share alike.
+const TURNS: usize = 4;
 
 /// One fleet's part in its namespace's limits.
 struct Claim<'f, 'a> {
@@ -33,7 +36,7 @@ pub(super) fn apply(fleets: &mut Fleets<'_>) {
             .extend(quota.limits.iter().map(|it| (quota, it)));
     }
     let mut claims = BTreeMap::<&Name, Vec<Claim<'_, '_>>>::new();
-    for draft in &mut fleets.drafts {
+    for draft in fleets.drafts.iter_mut().filter(|draft| draft.spare_within.is_none()) {
         let Some(limits) = limits.get(draft.namespace) else { continue };
         let (requests, charge) = (&draft.demand.shape.requests, &draft.charge);
         let cost = |(quota, limit): &(&Quota, &QuotaLimit)| match draft.objects {
@@ -52,7 +55,14 @@ pub(super) fn apply(fleets: &mut Fleets<'_>) {
         let mut free = free(objects, namespace, limits);
         // The surest demand first. What is left over is for forecasts.
         share(&mut claims, &mut free, |it| it.demand.replicas.saturating_add(it.demand.surge));
-        share(&mut claims, &mut free, |draft| known_soon(draft, now));
+        let starts = claims.iter().flat_map(|it| known_soon(it.draft, now)).map(|it| it.from);
+        let starts: BTreeSet<_> = starts.map(|from| from.max(now)).collect();
+        for turn in starts.into_iter().take(TURNS).chain([Timestamp::MAX]) {
+            share(&mut claims, &mut free, |draft| {
+                let begun = known_soon(draft, now).filter(|known| known.from <= turn);
+                begun.map(|known| known.replicas).max().unwrap_or(0)
+            });
+        }
         share(&mut claims, &mut free, |draft| draft.demand.max_replicas.unwrap_or(u32::MAX));
         for Claim { draft, replicas, .. } in claims {
             let demand = &mut draft.demand;
@@ -86,10 +96,10 @@ fn free(objects: &Objects, namespace: &Name, limits: &[(&Quota, &QuotaLimit)]) -
     limits.iter().map(left).collect()
 }
 
-fn known_soon(draft: &Draft<'_>, now: Timestamp) -> u32 {
-    let known = draft.demand.known.iter().filter(|it| it.until.is_none_or(|until| until > now));
-    let soon = known.filter(|it| before(it.from, AHEAD + draft.demand.lead) <= now);
-    soon.map(|known| known.replicas).max().unwrap_or(0)
+fn known_soon<'d>(draft: &'d Draft<'_>, now: Timestamp) -> impl Iterator<Item = &'d Known> {
+    let (known, ahead) = (draft.demand.known.iter(), AHEAD + draft.demand.lead);
+    known
+        .filter(move |it| it.until.is_none_or(|until| until > now) && before(it.from, ahead) <= now)
 }
 
 /// Grants replicas up to `wanted`: an equal share of what is free each, and then what remains.

@@ -33,7 +33,7 @@ impl<'a> Judges<'a> {
         }
         if pod.unreadable {
             verdict.session = Some(Session::on(pod, Session::UNREADABLE));
-        } else if pod.eviction == Eviction::Safe {
+        } else if pod.eviction == Eviction::Safe && !verdict.always_a_session {
             (verdict.session, verdict.allocatable) = (None, false);
         } else if verdict.session.is_none() && !verdict.idle && !pod.daemon {
             verdict.session = unclaimed(pod, &verdict).map(|because| Session::on(pod, because));

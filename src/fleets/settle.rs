@@ -18,10 +18,14 @@ impl Fleets<'_> {
             if let Some(model) = draft.sized_like.and_then(|place| earlier.get(place)) {
                 draft.demand.shape = Arc::clone(&model.demand.shape);
                 draft.charge.clone_from(&model.charge);
-                continue;
+                if model.limited {
+                    draft.limit(0);
+                }
+            } else {
+                draft.limit_to_claims(self.objects);
+                draft.settle(shapes, self.context, &mut self.problems);
             }
-            draft.limit_to_claims(self.objects);
-            draft.settle(shapes, self.context, &mut self.problems);
+            draft.limit_spare_room();
         }
     }
 }
@@ -32,6 +36,16 @@ impl Draft<'_> {
         self.demand.replicas = self.demand.replicas.min(most);
         self.demand.max_replicas = Some(most);
         self.demand.known.clear();
+        self.limited = true;
+    }
+
+    /// Admission may have made its pods larger than their template.
+    fn limit_spare_room(&mut self) {
+        for (resource, most) in self.spare_within.unwrap_or_default() {
+            let fit = most.checked_div(self.demand.shape.requests.get(resource));
+            let fit = fit.and_then(|fit| u32::try_from(fit).ok()).unwrap_or(u32::MAX);
+            self.demand.known.iter_mut().for_each(|known| known.replicas = known.replicas.min(fit));
+        }
     }
 
     /// Of replicas that share a `ReadWriteOncePod` claim one runs, unless another pod has it.

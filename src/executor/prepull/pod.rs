@@ -1,6 +1,9 @@
 //! A pulling pod: what is sent, what it may take of its namespace, and how it ends.
 
+use std::time::Duration;
+
 use fleetnode_core::resources::Resources;
+use fleetnode_core::time::after;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde_json::{Value, json};
 
@@ -45,8 +48,10 @@ impl Size {
     /// It requests nothing, so that it keeps no pod off its node, unless a LimitRange forbids that.
     pub(super) fn within(objects: &Objects, namespace: &str) -> Self {
         let ranges: Vec<_> = objects.all::<LimitRange>().within(namespace).collect();
-        let least =
-            |name| ranges.iter().filter_map(|it| it.min.get(name)).max().copied().unwrap_or(0);
+        let least = |name| {
+            let mins = ranges.iter().flat_map(|it| [&it.min, &it.pod_min]);
+            mins.filter_map(|min| min.get(name)).max().copied().unwrap_or(0)
+        };
         let limits = LIMITS.map(|(name, usual)| {
             let most = ranges.iter().filter_map(|it| it.max.get(name).copied());
             most.fold(usual.max(least(name)), i64::min)
@@ -84,6 +89,11 @@ impl Size {
                 let shares = scene.plan.groups.iter().flat_map(|group| &group.fleets);
                 let own = shares.filter(|share| share.fleet == demand.fleet);
                 let pods = own.map(|share| i64::from(share.coming)).sum::<i64>();
+                // The plan leaves out what the quota refuses, which may be for the pulling pods' sake.
+                let soon = after(scene.plan.at, Duration::from_secs(DEADLINE_SECONDS as u64));
+                let known = demand.known.iter().filter(|known| known.from <= soon);
+                let wanted = known.map(|known| known.replicas).fold(demand.replicas, u32::max);
+                let pods = pods + i64::from(wanted.saturating_sub(demand.quota.unwrap_or(wanted)));
                 let theirs = (&demand.shape.requests, &scene.images.get(&demand.fleet)?.charge);
                 quota.covers(theirs.0, theirs.1).then_some((theirs, pods))
             });

@@ -73,10 +73,18 @@ impl Pulls {
             self.rollouts.pulls(scene).into_iter().map(|it| (it.name(), it)).collect();
         let names = wanted.iter().map(|(name, _)| &**name).collect();
         let mut steps = Steps { start: Vec::new(), delete: self.spent(scene, pods, &names) };
+        // A pull gives its part of a quota back as soon as a fleet needs it.
+        let staying = pods.iter().filter(|pod| !steps.delete.iter().any(|it| Arc::ptr_eq(it, pod)));
+        let staying: FxHashMap<_, _> = staying.map(|pod| (pod.name_any(), pod)).collect();
+        steps.delete.extend(wanted.iter().filter_map(|(name, pull)| {
+            let (pod, size) = (staying.get(name)?, Size::within(objects, &pull.fleet.namespace));
+            (!size.fits_quotas(objects, scene, pull, 0)).then(|| Arc::clone(pod))
+        }));
 
         let seen = pods.iter().map(|pod| (pod.name_any(), node_of(pod)));
         let new = self.started.iter().map(|(name, (node, _))| (name.clone(), &**node));
         let mut running: FxHashMap<_, _> = seen.chain(new).collect();
+        let mut full = FxHashSet::default();
         for (name, pull) in &wanted {
             if self.ended.contains_key(name) {
                 self.rollouts.tried(pull);
@@ -87,6 +95,7 @@ impl Pulls {
                 || running.len() >= MOST
                 || running.contains_key(name)
                 || self.refused.contains_key(fleet)
+                || full.contains(&fleet.namespace)
                 || running.values().filter(|on| **on == &**node).count() >= MOST_ON_A_NODE
             {
                 continue;
@@ -94,8 +103,8 @@ impl Pulls {
             let size = Size::within(objects, &fleet.namespace);
             let beside = steps.start.iter().filter(|it| it.fleet.namespace == fleet.namespace);
             if !size.fits_quotas(objects, scene, pull, beside.fold(1, |count, _| count + 1)) {
-                tracing::info!(%fleet, "no image is pulled ahead, since its pods need all of a ResourceQuota");
-                self.refused.insert(Arc::clone(fleet), now + RETRY_AFTER);
+                tracing::debug!(%fleet, "a pull waits, since fleets need the rest of a ResourceQuota");
+                full.insert(&fleet.namespace);
                 continue;
             }
             running.insert(name.clone(), node);

@@ -161,6 +161,27 @@ async fn a_pulling_pod_takes_no_quota_that_its_fleet_needs() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_pulling_pod_gives_its_quota_back_when_the_fleet_grows() {
+    let quota = |used: u32| {
+        let quota = object("v1", "ResourceQuota", "pods", json!({"hard": {"pods": 6}}));
+        with(quota, json!({"status": {"used": {"pods": used}}}))
+    };
+    let mut story = Story::of([app("web", 4, "web:1"), node("n0"), node("n1"), quota(0)]);
+    assert_eq!(story.round().len(), 2);
+    story.world.put(&quota(2));
+    assert_eq!(story.round().len(), 2);
+    story.world.put(&app("web", 6, "web:1"));
+    assert_eq!(story.round().len(), 0);
+}
+
+#[test]
+fn it_requests_the_least_that_a_whole_pod_must() {
+    let spec = json!({"limits": [{"type": "Pod", "min": {"cpu": "200m"}}]});
+    let world = World::of([object("v1", "LimitRange", "range", spec)]);
+    assert_eq!(Size::within(&world.objects, "default").requests, [200, 0]);
+}
+
 #[test]
 fn it_requests_the_least_that_a_limit_range_allows() {
     const USUAL: i64 = 32 << 20;

@@ -51,6 +51,7 @@ fn keep_room<'a>(fleets: &mut Fleets<'a>, buffer: &'a Buffer) -> Result<(), Stri
     let (objects, meta) = (fleets.objects, &buffer.meta);
     let target = Target::new(API, BUFFER, &meta.name);
     let (mut draft, mut settings) = (Draft::new(meta, &target, 0), buffer.settings.clone());
+    draft.spare_within = Some(buffer.limits());
     let templates = objects.all::<PodTemplate>();
     let template = buffer.templates.iter().find_map(|name| templates.get(&meta.namespace, name));
     let place = buffer.workload.as_ref().and_then(|it| fleets.place(&meta.namespace, it));
@@ -72,6 +73,9 @@ fn keep_room<'a>(fleets: &mut Fleets<'a>, buffer: &'a Buffer) -> Result<(), Stri
         draft.charge = holder.charge.clone();
     } else {
         return Err(match (&buffer.workload, buffer.templates.last()) {
+            (Some(it), _) if &*it.kind == "Job" => {
+                format!("its Job {} is not found, or lacks fleetnode.dev/follow", it.name)
+            }
             (Some(it), _) => format!("its {} {} is not found", it.kind, it.name),
             (None, Some(name)) => format!("its PodTemplate {name} is not found"),
             (None, None) => "spec: it needs podTemplateRef or scalableRef".to_owned(),

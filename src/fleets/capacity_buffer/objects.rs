@@ -28,6 +28,11 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
+    /// What its pods may request together, unless cluster-autoscaler has counted them.
+    pub(super) fn limits(&self) -> &[(String, i64)] {
+        if self.resolved.is_some() { &[] } else { &self.limits }
+    }
+
     /// How many pods it keeps room for: the least that any of its fields allows, rounded down.
     /// That is what cluster-autoscaler does, whatever the API's comments say.
     pub(super) fn count(&self, pod: Option<&Resources>, of: Option<u32>) -> Result<u32, String> {

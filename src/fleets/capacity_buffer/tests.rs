@@ -102,3 +102,30 @@ fn its_room_is_never_given_up_on_and_never_retired() {
     };
     assert_eq!([0, 5, 9].map(after_an_hour), [(2, 0, 0), (1, 0, 0), (0, 0, 0)]);
 }
+
+#[test]
+fn it_takes_no_quota_and_is_held_to_what_admission_makes_of_its_pods() {
+    let own = |more| buffer_of(with(json!({"podTemplateRef": {"name": "small"}}), more));
+    let quota = object("v1", "ResourceQuota", "pods", json!({"hard": {"pods": 4}}));
+    let web = followed(deployment("web", 2, "1"));
+    let world =
+        World::of([web.clone(), quota, template("small", "10m"), own(json!({"replicas": 9}))]);
+    assert_eq!((world.demand("web").quota, world.demand("spare").quota), (Some(4), None));
+
+    let range = |limit| {
+        object(
+            "v1",
+            "LimitRange",
+            "range",
+            json!({"limits": [with(limit, json!({"type": "Container"}))]}),
+        )
+    };
+    let world =
+        World::of([web, range(json!({"max": {"cpu": "500m"}})), of_web(json!({"replicas": 9}))]);
+    assert_eq!(world.floor(), 0);
+
+    let limits = own(json!({"limits": {"cpu": "1", "ephemeral-storage": "3Gi"}}));
+    let defaults = range(json!({"defaultRequest": {"ephemeral-storage": "1Gi"}}));
+    let world = World::of([template("small", "10m"), defaults, limits]);
+    assert_eq!(known(&world.demand("spare")), [3]);
+}

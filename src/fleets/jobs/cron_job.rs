@@ -93,7 +93,10 @@ impl Scheduled {
 
         // Only the Jobs in its history tell how long one takes. One that is past that may not end.
         let took = jobs.iter().filter_map(|job| job.took).max();
-        let end = |job: &Run| took.map(|took| after(job.created, took)).filter(|end| *end > now);
+        let end = |job: &Run| {
+            let ends = took.map(|took| after(job.created, took)).into_iter().chain(job.deadline);
+            ends.filter(|end| *end > now).min()
+        };
         let mut running: Vec<_> =
             jobs.iter().filter(|job| job.pods > 0).map(|job| (end(job), job.pods)).collect();
         let ends = running.iter().filter_map(|(end, _)| *end);

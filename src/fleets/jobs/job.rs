@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetnode_core::time::elapsed;
+use fleetnode_core::time::{after, elapsed};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,6 +30,8 @@ pub(super) struct Run {
     pub(super) pods: u32,
     /// How long it ran, once it has succeeded.
     pub(super) took: Option<Duration>,
+    /// When it is stopped at the latest.
+    pub(super) deadline: Option<Timestamp>,
     /// Its [`JobSpec::revision`].
     pub(super) revision: u64,
 }
@@ -56,6 +58,7 @@ pub(in crate::fleets) struct RawJob {
 pub(in crate::fleets) struct JobSpec {
     parallelism: Option<Count>,
     completions: Option<Count>,
+    active_deadline_seconds: Option<u64>,
     suspend: bool,
     managed_by: Option<String>,
     /// Read only where it is followed.
@@ -69,6 +72,8 @@ struct Status {
     completion_time: Option<Timestamp>,
     active: u32,
     succeeded: u32,
+    /// Like `1,3-5`. None of them is tried again.
+    failed_indexes: Option<String>,
     uncounted_terminated_pods: Value,
     conditions: Vec<Condition>,
 }
@@ -115,7 +120,13 @@ impl RawJob {
             return 0;
         }
         let uncounted = uncounted_terminated_pods["succeeded"].as_array().map_or(0, Vec::len);
-        self.spec.pods(succeeded.saturating_add(uncounted.try_into().unwrap_or(u32::MAX)), *active)
+        let ranges = self.status.failed_indexes.iter().flat_map(|list| list.split(','));
+        let failed = ranges.filter_map(|range| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+        });
+        let ended = failed.fold(*succeeded, u32::saturating_add);
+        self.spec.pods(ended.saturating_add(uncounted.try_into().unwrap_or(u32::MAX)), *active)
     }
 
     /// How long it ran, once it has succeeded.
@@ -134,6 +145,9 @@ impl Slim for Job {
             created: meta.created,
             pods: job.pods(),
             took: job.took(),
+            deadline: job.spec.active_deadline_seconds.map(|seconds| {
+                after(job.status.start_time.unwrap_or(meta.created), Duration::from_secs(seconds))
+            }),
             revision: job.spec.revision(),
         });
         let mut opted_in = None;

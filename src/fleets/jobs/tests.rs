@@ -174,3 +174,27 @@ fn files_name_each_workload_that_is_not_followed() {
     assert!(cluster.problems[3].starts_with("Rollout default/shop is not followed; to opt in, if"));
     assert_eq!((cluster.problems.len(), cluster.fleets.len()), (4, 2));
 }
+
+#[test]
+fn failed_indexes_are_not_tried_again() {
+    let job = followed(object("batch/v1", "Job", "shards", job_spec(json!({"completions": 6}))));
+    let world = World::of([with(job, json!({"status": {"failedIndexes": "0,2-4"}}))]);
+    assert_eq!(world.demand("shards").replicas, 2);
+}
+
+#[test]
+fn a_run_that_its_deadline_ends_is_not_beside_the_next() {
+    for (seconds, nodes) in [(3570, 5), (3700, 10)] {
+        let running = run("report-1", "13:00:00", json!({}));
+        let running = with(running, json!({"spec": {"activeDeadlineSeconds": seconds}}));
+        assert_eq!(floor(&World::of([nightly(json!({})), running]), "13:59:00"), nodes);
+    }
+}
+
+#[test]
+fn the_run_that_comes_first_gets_the_quota() {
+    let later =
+        with(nightly(json!({"schedule": "10 9 * * *"})), json!({"metadata": {"name": "later"}}));
+    let quota = object("v1", "ResourceQuota", "pods", json!({"hard": {"pods": 5}}));
+    assert_eq!(floor(&World::of([nightly(json!({})), later, quota]), "13:59:00"), 5);
+}

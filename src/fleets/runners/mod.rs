@@ -152,6 +152,8 @@ fn judge<'a>(pod: &'a Pod, runner: &'a Runner, verdict: &mut Verdict<'a>) {
     let session = |because| Some(Session { noun: "runner", ..Session::on(pod, because) });
     // cluster-autoscaler evicts no pod of a custom controller.
     verdict.pinned = pod.eviction != Eviction::Safe;
+    // The annotation is on the template, for the sake of idle runners.
+    verdict.always_a_session = true;
     match runner.state {
         State::Busy => (verdict.session, verdict.spared) = (session("which has a job"), true),
         // A job shows in the status only after it has begun. The controller deletes the pod once

@@ -95,3 +95,13 @@ fn a_listener_keeps_no_node_busy() {
     let world = World::of([node("n0"), owned(pod("listener", 0, "1", "n0"), &listener)]);
     assert_eq!(world.now().nodes[0].pods[0].kind, Idle);
 }
+
+#[test]
+fn a_job_outranks_safe_to_evict() {
+    let own = set("ci-a", Some(1), NOW);
+    let [pod, runner] = runner(0, &own, with_job());
+    let safe = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
+    let pod = with(pod, json!({"metadata": {"annotations": safe}}));
+    let world = World::of([scale_set(json!({})), node("n0"), own, pod, runner]);
+    assert_eq!(world.now().nodes[0].pods[0].kind, Session);
+}

@@ -41,6 +41,10 @@ fn breach(range: &LimitRange, requests: &Requests, limits: &Requests) -> Option<
                 "is above the maximum"
             } else if amount > limit && range.limits.get(resource) == Some(limit) {
                 "request is above the default limit"
+            } else if range.ratio.get(resource).is_some_and(|ratio| {
+                i128::from(*limit) * 1000 > i128::from(*amount) * i128::from(*ratio)
+            }) {
+                "limit is too many times its request"
             } else {
                 continue;
             };

@@ -20,11 +20,14 @@ pub(crate) struct LimitRange {
     pub(crate) requests: Stated,
     /// A container's limits if it names none.
     pub(crate) limits: Stated,
-    /// The bounds on each container, and the most for a whole pod.
+    /// The bounds on each container, and on a whole pod.
     pub(crate) min: Stated,
     pub(crate) max: Stated,
+    pub(crate) pod_min: Stated,
     pub(crate) pod_max: Stated,
-    /// Whether it sets a `maxLimitRequestRatio`.
+    /// How many thousandths of its request a container's limit may be.
+    pub(crate) ratio: Stated,
+    /// Whether it sets a `maxLimitRequestRatio`, for containers or for pods.
     pub(crate) has_ratio: bool,
 }
 
@@ -52,6 +55,8 @@ impl Slim for LimitRange {
             let limits = spec.limits.iter().filter(|limit| limit.r#type == kind);
             limits.flat_map(fields).flat_map(stated).collect()
         };
+        let ratios = spec.limits.iter().filter(|limit| limit.r#type == "Container");
+        let ratios = ratios.flat_map(|limit| limit.max_limit_request_ratio.iter());
         Ok(Self {
             name: metadata.name,
             // Each of these is the default of the next.
@@ -61,6 +66,8 @@ impl Slim for LimitRange {
             limits: amounts("Container", |it| vec![&it.max, &it.default]),
             min: amounts("Container", |it| vec![&it.min]),
             max: amounts("Container", |it| vec![&it.max]),
+            pod_min: amounts("Pod", |it| vec![&it.min]),
+            ratio: ratios.map(|(name, ratio)| (name.clone(), ratio.of("cpu"))).collect(),
             pod_max: amounts("Pod", |it| vec![&it.max]),
             has_ratio: spec.limits.iter().any(|it| !it.max_limit_request_ratio.is_empty()),
         })
