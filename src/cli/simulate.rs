@@ -90,6 +90,11 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         })?,
         None => sim::example(args.peak),
     };
+    if args.price.is_some() && steps.is_under_a_day() {
+        let cause =
+            "the trace is shorter than a day, so its money a month is that of these hours repeated";
+        tracing::warn!("{cause}");
+    }
     let SessionFlags { sessions, placement, buffer } = args.sessions;
     match sessions {
         Some(lengths) => {

@@ -90,6 +90,10 @@ fn between(points: &[Point], at: f64) -> f64 {
 }
 
 impl Steps {
+    pub(crate) fn is_under_a_day(&self) -> bool {
+        self.replicas.len() as u64 * STEP < 23 * 3600
+    }
+
     pub(super) fn peak(&self) -> u32 {
         self.replicas.iter().copied().max().unwrap_or(0)
     }

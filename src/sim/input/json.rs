@@ -17,6 +17,8 @@ const REMEDY: &str = "save the whole answer of Prometheus' /api/v1/query_range, 
 #[derive(Default, Deserialize)]
 struct Answer<'a> {
     error: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
     #[serde(borrow)]
     data: Option<Data<'a>>,
     #[serde(borrow, rename = "MetricDataResults")]
@@ -94,7 +96,10 @@ pub(super) fn read(text: &str, choices: &Choices) -> Result<Series, BadTrace> {
             let cause = format!("Prometheus refused the query: {}; mend it", quote(&error));
             return Err(BadTrace::At(1, cause));
         }
-        Answer { data: Some(data), .. } => {
+        Answer { data: Some(data), warnings, .. } => {
+            notes.extend(
+                warnings.iter().take(5).map(|it| format!("Prometheus warns: {}", quote(it))),
+            );
             data.result.into_iter().map(|it| (it.name(), it.values)).unzip()
         }
         Answer { metrics: Some(pages), .. } => join_pages(pages, &mut notes)?.into_iter().unzip(),

@@ -17,6 +17,7 @@ use jiff::tz::TimeZone;
 use super::trace::{MOST_DAYS, Point, Trace};
 
 const MOST_MEBIBYTES: u64 = 128;
+const YEAR_LAST: &str = "a year of two digits is read as a date's last part, so write all four";
 const MOST_ROWS: usize = 2_500_000;
 
 /// The user's answers to what a file may leave open.
@@ -116,14 +117,32 @@ fn tidy(series: Series) -> Result<(Trace, Vec<String>), BadTrace> {
     }
     if clashes > 0 {
         notes
-            .push(format!("rows that repeat a time, of which the highest value counts: {clashes}"));
+            .push(format!("rows that repeat a time, of which the highest value counts (see --time-zone): {clashes}"));
     }
     let [first, .., last] = points[..] else {
         let remedy = "a trace needs values at two or more times; export a longer range";
         return Err(BadTrace::At(points.first().map_or(1, |point| point.line), remedy.to_owned()));
     };
     check_span(last.seconds - first.seconds, first.line, last.line)?;
+    notes.extend(longest_hole(&points)?);
     Ok((Trace { name, points }, notes))
+}
+
+/// A note on the longest time without a row, if that is a tenth of the trace and far from usual.
+fn longest_hole(points: &[Point]) -> Result<Option<String>, BadTrace> {
+    let steps = points.windows(2).map(|two| (two[1].seconds - two[0].seconds, two[1].line));
+    let span: f64 = steps.clone().map(|(step, _)| step).sum();
+    let Some((hole, line)) = steps.max_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(None) };
+    if (364.0..=366.0).contains(&(hole / 86_400.0)) && points.len() > 2 {
+        return Err(BadTrace::At(line, format!("a year passes before this row; {YEAR_LAST}")));
+    }
+    let usual = (span - hole) / (points.len() - 2).max(1) as f64;
+    Ok((points.len() > 2 && hole > span / 10.0 && hole > 20.0 * usual).then(|| {
+        format!(
+            "no row for {:.1} hours before line {line}, bridged by a straight line",
+            hole / 3600.0
+        )
+    }))
 }
 
 /// Refuses two lines whose times are this many seconds apart, if that is too long.
@@ -134,7 +153,7 @@ fn check_span(seconds: f64, one_line: u64, other_line: u64) -> Result<(), BadTra
     }
     let cause = format!(
         "this is {days:.0} days from line {one_line}, and a trace may span at most {MOST_DAYS}; \
-         correct the time, or export less"
+         correct the time, or export less ({YEAR_LAST})"
     );
     Err(BadTrace::At(other_line, cause))
 }

@@ -138,6 +138,7 @@ impl Table<'_> {
         let (values, texts) = self.survey()?;
         let line = self.layout.header.as_ref().map_or(self.layout.first_line, |header| header.line);
         if let [column] = values[..]
+            && choices.column.as_deref().is_none_or(|name| Some(name) != self.heading(column))
             && let Some((label, names)) = texts.iter().find_map(|text| self.series_in(*text))
         {
             let name = names.get(choose(&names, "series", line, choices)?).cloned();
@@ -182,15 +183,21 @@ impl Table<'_> {
         Ok(if values.is_empty() { (texts, Vec::new()) } else { (values, texts) })
     }
 
-    /// The names in a text column, if it tells apart rows that have the same time.
+    /// The names in a text column, if it tells apart rows that have the same time, or that take turns.
     fn series_in(&self, column: usize) -> Option<(usize, Vec<String>)> {
-        let time = self.layout.time;
-        let pair = |row: Row| (time.text(&row).into_owned(), row.cell(column).to_owned());
-        let pairs: BTreeSet<_> =
-            self.rows().map(pair).filter(|(time, _)| layout::has_digit(time)).collect();
-        let times: BTreeSet<&String> = pairs.iter().map(|(time, _)| time).collect();
+        let pair = |row: Row| {
+            let seconds = self.layout.time.read(&row)?.seconds;
+            let seconds = ORDERS.into_iter().find_map(|order| seconds.with(order))?;
+            Some(((seconds * 1000.0) as i64, row.cell(column).to_owned()))
+        };
+        let pairs = Vec::from_iter(self.rows().filter_map(pair).collect::<BTreeSet<_>>());
         let names: BTreeSet<&String> = pairs.iter().map(|(_, name)| name).collect();
-        (times.len() < pairs.len()).then(|| (column, names.into_iter().cloned().collect()))
+        let shared = pairs.windows(2).any(|two| two[0].0 == two[1].0);
+        // Days of the week take turns too, but a day apart.
+        let turns =
+            pairs.windows(2).filter(|two| two[0].1 != two[1].1 && two[1].0 - two[0].0 < 3_600_000);
+        let staggered = turns.count() * 2 > pairs.len() && names.len() * 3 <= pairs.len();
+        (shared || staggered).then(|| (column, names.into_iter().cloned().collect()))
     }
 
     fn entries(

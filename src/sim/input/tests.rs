@@ -291,3 +291,22 @@ proptest! {
         prop_assert!(points.iter().all(|(at, value)| at.is_finite() && value.is_finite() && *value >= 0.0));
     }
 }
+
+#[test]
+fn series_that_take_turns_are_not_read_as_one() {
+    let rows = (0..8)
+        .map(|n| format!("{},{},{}\n", T + 30.0 * f64::from(n), ["a", "b"][n as usize % 2], n % 2));
+    let text = "time,pod,value\n".to_owned() + &rows.collect::<String>();
+    assert!(points(&text).unwrap_err().contains("several series"));
+    assert_eq!(with(&text, &column("b")).map(|it| it.len()), Ok(4));
+    assert_eq!(with(&text, &column("value")).map(|it| it.len()), Ok(8));
+}
+
+#[test]
+fn a_long_hole_is_noted_and_a_short_year_in_front_is_refused() {
+    let text = timed("@0,1\n@1,2\n@2,3\n2026-02-01 18:02:00,4");
+    let (_, notes) = read(text.as_bytes(), &Choices::default()).unwrap();
+    assert!(notes[0].starts_with("no row for 24.0 hours before line 4"), "{notes:?}");
+    let error = points("26-01-05 23:58,1\n26-01-05 23:59,1\n26-01-06 00:00,1").unwrap_err();
+    assert!(error.contains("a year of two digits"), "{error}");
+}
