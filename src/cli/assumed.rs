@@ -1,5 +1,6 @@
 //! `--assume-group`: a made-up group, so that a what-if needs no AWS account.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fleetnode_core::cloud::{Bounds, ChosenBy, Group, Money, NodeShape, Price, PriceSource};
@@ -22,10 +23,14 @@ pub(super) fn group(text: &str) -> Result<Arc<Group>, String> {
     for (key, value) in [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")] {
         node.labels.insert(key.to_owned(), value.to_owned());
     }
+    let mut seen = BTreeSet::new();
     for setting in settings.split(',').filter(|setting| !setting.trim().is_empty()) {
         let (key, value) =
             setting.split_once('=').ok_or_else(|| format!("{setting:?} has no value; {FORM}"))?;
         let (key, value) = (key.trim(), value.trim());
+        if !seen.insert(key) {
+            return Err(format!("it has {key} twice"));
+        }
         let count =
             || value.parse().map_err(|_| format!("{key}: {value:?} is not a number of nodes"));
         match (key, key.strip_prefix("label.")) {
@@ -39,9 +44,12 @@ pub(super) fn group(text: &str) -> Result<Arc<Group>, String> {
                 group.price = Some(Price { hourly, source: PriceSource::Tag });
             }
             _ if is_resource(key) => {
-                node.allocatable
-                    .set_quantity(key, value)
-                    .map_err(|error| format!("{key}: {error}"))?;
+                node.allocatable.set_quantity(key, value).map_err(|error| {
+                    match key.contains('/') {
+                        true => format!("{key}: {error}; write a label as label.{key}"),
+                        false => format!("{key}: {error}"),
+                    }
+                })?;
             }
             _ => {
                 return Err(format!(
@@ -52,6 +60,10 @@ pub(super) fn group(text: &str) -> Result<Arc<Group>, String> {
     }
     if node.allocatable.cpu == 0 || node.allocatable.memory == 0 {
         return Err(format!("it needs cpu and memory; {FORM}"));
+    } else if node.allocatable.cpu > 1_000_000 {
+        return Err("its cpu is over 1000 cores; write millicores like 3920m".to_owned());
+    } else if node.allocatable.memory < 1 << 20 {
+        return Err("its memory is a number of bytes; write it like 16Gi".to_owned());
     } else if group.cloud.min > group.cloud.max {
         return Err("its min is above its max".to_owned());
     }
@@ -101,6 +113,10 @@ mod tests {
             ("a:cpu=4", "needs cpu and memory"),
             ("a:cpu=4,mem=1Gi", "\"mem\" is neither"),
             ("a:cpu=four,memory=1Gi", "cpu: \"four\""),
+            ("a:cpu=3920,memory=1Gi", "like 3920m"),
+            ("a:cpu=4,memory=16", "like 16Gi"),
+            ("a:cpu=4,cpu=2,memory=1Gi", "cpu twice"),
+            ("a:cpu=4,memory=1Gi,a.b/pool=games", "label.a.b/pool"),
             ("a:cpu=4,memory", "has no value"),
             ("a:cpu=4,memory=1Gi,min=3,max=2", "above its max"),
             ("a:cpu=4,memory=1Gi,price=-1", "not an amount"),

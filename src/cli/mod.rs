@@ -46,7 +46,7 @@ enum Command {
     Why(why::Args),
     /// Forward the running service's page to this machine
     Page(why::PageArgs),
-    /// Undo what fleetnode left on the groups: MinSize, its tags, its scale-in protection
+    /// Undo what fleetnode left: MinSize, its tags, its scale-in protection, its taints and marks, and pulling pods
     Release(release::Args),
     /// Replay a demand trace and compare strategies
     Simulate(simulate::Args),

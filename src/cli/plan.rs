@@ -49,7 +49,10 @@ fn instant(text: &str) -> Result<Timestamp, &'static str> {
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     if args.assume_group.is_empty() {
-        args.groups.selection()?;
+        args.groups.selection().map_err(|failure| match args.files.is_empty() {
+            true => failure,
+            false => Failure::Input(format!("{failure}; or, with no AWS account, --assume-group")),
+        })?;
     }
     let plan = if args.files.is_empty() { live(&args).await? } else { from_files(&args).await? };
     match args.output.output {

@@ -43,9 +43,10 @@ struct ServiceFlags {
 }
 
 impl ServiceFlags {
-    async fn forward(&self, port: u16) -> Result<Url, Failure> {
+    async fn forward(&self, port: u16, instead: &str) -> Result<Url, Failure> {
         let client = kubernetes::connect(&self.cluster).await?;
-        server(&tunnel::open(&client, &self.home, port).await?.to_string()).map_err(Failure::Failed)
+        server(&tunnel::open(&client, &self.home, port, instead).await?.to_string())
+            .map_err(Failure::Failed)
     }
 }
 
@@ -58,7 +59,7 @@ fn server(text: &str) -> Result<Url, String> {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let server = match args.server {
         Some(url) => url,
-        None => args.service.forward(0).await?,
+        None => args.service.forward(0, "or give the service's address with --server").await?,
     };
     let format = if args.output.output == Format::Json { "json" } else { "text" };
     let mut url = server.clone();
@@ -79,16 +80,16 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     })?;
     match status {
         StatusCode::OK => output::print(&text.lines().map(plain).collect::<Vec<_>>().join("\n")),
-        StatusCode::NOT_FOUND => Err(Failure::Input(text.trim().to_owned())),
-        _ => Err(Failure::Failed(format!(
-            "fleetnode at {server} answered {status}: {}",
-            text.trim()
-        ))),
+        StatusCode::NOT_FOUND if !text.contains('<') && text.contains("fleet") => {
+            Err(Failure::Input(text.trim().to_owned()))
+        }
+        _ => Err(Failure::Failed(format!("{server} answered {status}: {:.200}", text.trim()))),
     }
 }
 
 pub(super) async fn page(args: PageArgs) -> Result<(), Failure> {
-    let url = args.service.forward(args.local_port).await?;
+    let instead = "where it runs outside a cluster, open its --http-address";
+    let url = args.service.forward(args.local_port, instead).await?;
     output::print(&format!("Open {url} in a browser. Ctrl-C ends this."))?;
     std::future::pending().await
 }

@@ -23,14 +23,14 @@ struct Remote {
 }
 
 /// Forwards a port on loopback to the leader for as long as the process runs. Port 0 is any.
+/// `instead` is what to do if the leader is out of reach.
 pub(crate) async fn open(
     client: &Client,
     home: &HomeFlags,
     port: u16,
+    instead: &str,
 ) -> Result<SocketAddr, Failure> {
-    let failed = |error: ApiError| {
-        Failure::Failed(format!("{error}; or give the service's address with --server"))
-    };
+    let failed = |error: ApiError| Failure::Failed(format!("{error}; {instead}"));
     let remote = find(client, home).await.map_err(failed)?;
     remote.connect().await.map_err(failed)?.abort();
     let cannot = |error| Failure::Failed(format!("cannot listen on port {port}: {error}"));

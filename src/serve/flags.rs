@@ -16,7 +16,7 @@ pub(crate) struct ServeFlags {
     #[arg(long, env = "FLEETNODE_GRPC_ADDRESS", default_value = "127.0.0.1:8086")]
     #[arg(value_name = "IP:PORT", value_parser = listen_address)]
     pub(super) grpc_address: SocketAddr,
-    /// Where /healthz, /readyz and /metrics are served, and /plan to callers on loopback
+    /// Where /healthz, /readyz and /metrics are served, and to callers on loopback the page, /why, /plan and /nodes
     #[arg(long, env = "FLEETNODE_HTTP_ADDRESS", default_value = "127.0.0.1:8087")]
     #[arg(value_name = "IP:PORT", value_parser = listen_address)]
     pub(super) http_address: SocketAddr,

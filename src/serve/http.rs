@@ -44,7 +44,10 @@ pub(super) fn router(status: Arc<Status>) -> Router {
         .route("/metrics", get(scrape))
         .merge(private)
         .with_state(status)
-        .fallback((StatusCode::NOT_FOUND, "try /, /plan, /nodes, /metrics, /healthz or /readyz\n"))
+        .fallback((
+            StatusCode::NOT_FOUND,
+            "try /, /why, /plan, /nodes, /metrics, /healthz or /readyz\n",
+        ))
 }
 
 /// The host must be local too, or a web page could reach a port-forward by DNS rebinding, and a
@@ -106,11 +109,15 @@ struct Question {
 }
 
 async fn why(State(status): State<Arc<Status>>, Query(question): Query<Question>) -> Response {
+    let scheduler = match status.service.get() {
+        Some((_, watches)) => watches.scheduler_says(&question.name).await,
+        None => None,
+    };
     explain(status, move |status, view, plan| {
         let (history, now) = (&*status.history.lock(), Timestamp::now());
         let watches = status.service.get().map(|(_, watches)| watches);
         let text = |code, text| (code, [(X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response();
-        match (Sources { view, plan, history, watches, now }).why(&question.name) {
+        match (Sources { view, plan, history, watches, scheduler, now }).why(&question.name) {
             Ok(answer) if question.format.as_deref() == Some("text") => {
                 text(StatusCode::OK, answer.to_text(now))
             }

@@ -76,7 +76,7 @@ fn purpose(pod: &Pod) -> Purpose {
 }
 
 fn total(rows: &[Row]) -> u64 {
-    rows.iter().map(|row| row.nodes.0).sum()
+    rows.iter().map(|row| row.nodes.0).fold(0, u64::saturating_add)
 }
 
 /// The pods that run, the room that none can use, and the pods to come.
@@ -86,8 +86,11 @@ fn claims(group: &Group, plan: &GroupPlan, index: &NodeIndex, cluster: &Cluster)
         let node = index.node(instance);
         let pods = node.map(|node| filled(node, cluster)).unwrap_or_default();
         let closed = match plan.sizing.state(&instance.id) {
+            // An empty surplus node is in the floor or above it, like an open one.
+            State::Ready if pods.is_empty() => None,
             _ if node.is_some_and(|node| node.retiring.is_some()) => Some(Purpose::Retiring),
             State::Retiring => Some(Purpose::Retiring),
+            State::Coming if !pods.is_empty() => Some(Purpose::Unusable),
             State::Coming | State::Ready => None,
             _ => Some(Purpose::Unusable),
         };
@@ -100,6 +103,14 @@ fn claims(group: &Group, plan: &GroupPlan, index: &NodeIndex, cluster: &Cluster)
 
 /// Gives each row its claim for as long as `size` lasts, and the rest to the steps of the floor.
 fn share_out(mut rows: Vec<Row>, plan: &GroupPlan, size: u32) -> Vec<Row> {
+    // Pods to come that run out of different resources need fewer nodes than their parts say.
+    let first_coming = rows.partition_point(|row| row.purpose < Purpose::Waiting);
+    let (present, coming) = rows.split_at_mut(first_coming);
+    let needed = (plan.sizing.needed + plan.sizing.above) * Nodes::ONE.0;
+    let (room, claimed) = (needed.saturating_sub(total(present)), total(coming));
+    for row in coming.iter_mut().filter(|_| claimed > room) {
+        row.nodes.0 = (u128::from(row.nodes.0) * u128::from(room) / u128::from(claimed)) as u64;
+    }
     let (size, mut used) = (u64::from(size) * Nodes::ONE.0, 0);
     for row in &mut rows {
         row.nodes.0 = row.nodes.0.min(size - used);

@@ -9,14 +9,14 @@ use serde::{Serialize, Serializer};
 use super::breakdown::{filled, with_groups};
 use super::explanation::row::{Nodes, Owner, Purpose};
 use super::explanation::words::Count;
-use super::input::Snapshot;
+use super::input::{Settings, Snapshot};
 use super::plan::{GroupPlan, Plan};
 use super::retiring::replacing::would_return;
 use super::survey::members::{NodeIndex, State};
 use super::survey::roll::Halt;
 use crate::cloud::{Group, GroupName, Instance, InstanceId};
 use crate::cluster::{Cluster, Node, PodKind, Role};
-use crate::retiring::{Cause, Retiring};
+use crate::retiring::{Cause, Causes, Retiring};
 
 /// One instance of a group. Serialised, it is an item of `/nodes`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -141,11 +141,15 @@ impl Serialize for Keeper {
 }
 
 impl Keeper {
-    /// What would make it let go of a node that is retiring, or is not.
-    pub fn remedy(&self, retiring: bool) -> &'static str {
+    /// What would make it let go of a node that is retiring, or is not. `causes` are its group's.
+    pub fn remedy(&self, retiring: bool, causes: Causes, settings: &Settings) -> &'static str {
+        let surplus = causes.contains(Cause::Surplus);
         match (self, retiring) {
             (Self::Pods { stay, .. }, _) => match (stay, retiring) {
                 (Stay::Session, true) => "It goes when its sessions have ended.",
+                (Stay::Session, false) if surplus => {
+                    "Its sessions must end. It is closed to new ones once the group can do without it."
+                }
                 (Stay::Session, false) => {
                     "Its sessions must end, and new ones can land on it. `--retire surplus` closes \
                      the nodes that the group can do without; with `--retire cordoned`, cordon this one."
@@ -162,6 +166,12 @@ impl Keeper {
                 }
                 (Stay::Evictable, true) => {
                     "Its other pods are evicted last, as their disruption budgets allow."
+                }
+                (Stay::Evictable, false) if surplus => {
+                    "Its other pods are evicted if it retires, once the group can do without it."
+                }
+                (Stay::Evictable, false) if settings.buy_for_unschedulable => {
+                    "In `standalone` mode only `--retire` evicts pods; or drain the node yourself."
                 }
                 (Stay::Evictable, false) => {
                     "cluster-autoscaler evicts the other pods if it finds the node unneeded."

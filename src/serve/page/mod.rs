@@ -2,11 +2,12 @@
 
 mod chart;
 
-use fleetnode_core::planner::{Count, GroupPlan, NodeReport, NodeState, Plan, node_reports};
+use fleetnode_core::planner::{Count, GroupPlan, NodeReport, Plan, node_reports};
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::history::{GroupHistory, History};
+use super::why::census;
 use crate::executor::PlanView;
 
 pub(super) const POLICY: &str =
@@ -98,19 +99,14 @@ fn group(
     history: Option<&GroupHistory>,
     now: Timestamp,
 ) -> Markup {
-    let mut nodes: Vec<_> = nodes.iter().collect();
+    let (census, mut nodes) = (census(plan, nodes), Vec::from_iter(nodes));
     nodes.sort_by_key(|node| (node.state, std::cmp::Reverse(node.filled)));
-    let count = |state| nodes.iter().filter(|node| node.state == state).count();
     let asked = (plan.desired as usize).saturating_sub(nodes.len());
     let (header, rows) = crate::breakdown::cells(&plan.breakdown);
     html! {
         section.group {
             h2 { (plan.name) }
-            p {
-                (Count(plan.desired.into(), "node")) ": " (count(NodeState::Ready)) " ready, "
-                (count(NodeState::Booting) + asked) " booting, " (count(NodeState::Retiring)) " retiring. "
-                "Floor " (plan.floor) ", min " (plan.min) ", max " (plan.max) "."
-            }
+            p { (census) }
             (warnings(plan.warnings.clone()))
             div.nodes.many[nodes.len() > MANY] {
                 @for node in &nodes { (tile(node)) }

@@ -20,8 +20,9 @@ impl Sources<'_> {
             if share.waiting > 0 {
                 waiting += share.waiting;
                 let (why, change) = wait_in(group);
+                let replicas = Count(share.waiting.into(), "replica");
                 reasons
-                    .push(format!("In {}, {} have no node yet: {why}", group.name, share.waiting));
+                    .push(format!("In {}, there is no node yet for {replicas}: {why}", group.name));
                 changes.push(change);
             }
         }
@@ -66,12 +67,34 @@ impl Sources<'_> {
     }
 
     pub(super) fn resident(&self, pod: &Resident, fleet: Option<&Demand>) -> Answer {
-        let place =
-            pod.node.as_ref().map_or("has no node".to_owned(), |node| format!("is on node {node}"));
+        let (name, of) =
+            (&pod.pod, fleet.map(|it| format!(" of {}", it.fleet)).unwrap_or_default());
+        let settled = match &pod.node {
+            Some(node) => Some((
+                format!("is on node {node}, and waits for no other"),
+                format!("`fleetnode why {node}` says what keeps that node."),
+            )),
+            None => pod.gated.then(|| {
+                let why = "has scheduling gates, so no node is sought or bought for it";
+                (why.to_owned(), "Whoever set its gates must lift them.".to_owned())
+            }),
+        };
+        if let Some((state, change)) = settled {
+            return Answer {
+                kind: "pod",
+                name: name.clone(),
+                summary: format!("Pod {name}{of} {state}."),
+                reasons: Vec::from_iter(
+                    pod.session.as_ref().map(|it| format!("It is a session: {it}.")),
+                ),
+                what_would_change_it: vec![change],
+                ..Answer::default()
+            };
+        }
         let mut answer = fleet.map(|fleet| self.fleet(fleet)).unwrap_or_else(|| {
             let who = match self.view.settings.buy_for_unschedulable {
                 true => "fleetnode buys for it once the scheduler finds no node; `fleetnode plan` lists it if none would take it",
-                false => "only cluster-autoscaler buys for it, once the scheduler finds no node; the pod's Events say more",
+                false => "only cluster-autoscaler buys for it, once the scheduler finds no node",
             };
             Answer {
                 summary: format!("It is of no fleet that fleetnode follows, so {who}."),
@@ -79,7 +102,7 @@ impl Sources<'_> {
                 ..Answer::default()
             }
         });
-        answer.summary = format!("Pod {} {place}. {}", pod.pod, answer.summary);
+        answer.summary = format!("Pod {name} has no node. {}", answer.summary);
         Answer { kind: "pod", name: pod.pod.clone(), ..answer }
     }
 }

@@ -1,18 +1,33 @@
 //! Why a group has its size.
 
-use fleetnode_core::planner::{Count, GroupPlan, Purpose, Reason, Row};
+use std::collections::BTreeMap;
+
+use fleetnode_core::planner::{Count, GroupPlan, NodeReport, NodeState, Purpose, Reason, Row};
 use fleetnode_core::retiring::Cause;
 use fleetnode_core::time::format_duration;
 
 use super::{Answer, Sources};
 
+/// A group's nodes by state, and its bounds. `nodes` may hold those of other groups too.
+pub(in crate::serve) fn census(plan: &GroupPlan, nodes: &[NodeReport]) -> String {
+    let GroupPlan { name, desired, floor, min, max, .. } = plan;
+    let own = || nodes.iter().filter(|node| node.group == *name);
+    let asked = (*desired as usize).saturating_sub(own().count());
+    let mut counts = BTreeMap::from([(NodeState::Ready, 0), (NodeState::Booting, asked)]);
+    own().for_each(|node| *counts.entry(node.state).or_default() += 1);
+    let counts = counts.iter().filter(|(state, count)| **count > 0 || **state == NodeState::Ready);
+    let counts: Vec<_> = counts.map(|(state, count)| format!("{count} {state}")).collect();
+    format!(
+        "{}: {}. Its floor is {floor}, between a min of {min} and a max of {max}.",
+        Count((*desired).into(), "node"),
+        counts.join(", ")
+    )
+}
+
 impl Sources<'_> {
-    pub(super) fn group(&self, plan: &GroupPlan) -> Answer {
-        let GroupPlan { name, desired, ready, coming, floor, min, max, .. } = plan;
-        let mut summary = format!(
-            "Group {name} has {}: {ready} ready and {coming} on the way. Its floor is {floor}, between a min of {min} and a max of {max}.",
-            Count((*desired).into(), "node")
-        );
+    pub(super) fn group(&self, plan: &GroupPlan, nodes: &[NodeReport]) -> Answer {
+        let name = &plan.name;
+        let mut summary = format!("Group {name} has {}", census(plan, nodes));
         if plan.outdated > 0 {
             summary += &format!(" It has {}.", Count(plan.outdated.into(), "outdated instance"));
         }
@@ -20,6 +35,18 @@ impl Sources<'_> {
         let mut changes: Vec<_> =
             plan.breakdown.iter().filter_map(|row| self.remedy(row, plan)).collect();
         changes.dedup();
+        if plan.reasons.iter().any(|it| matches!(it, Reason::AtMax { .. }))
+            && !self.plan.unplaced.is_empty()
+        {
+            changes.push("A higher max would let the group grow.".to_owned());
+        }
+        let unplaced =
+            self.plan.unplaced.iter().filter(|it| {
+                plan.fleets.iter().any(|share| it.object.as_ref() == Some(&share.fleet))
+            });
+        let unplaced = unplaced.map(|it| {
+            format!("No node is bought for {} more of {}: {}.", it.replicas, it.fleet, it.reason)
+        });
         let next = self
             .plan
             .next_change
@@ -33,7 +60,13 @@ impl Sources<'_> {
             name: name.to_string(),
             summary,
             breakdown: plan.breakdown.clone(),
-            reasons: plan.reasons.iter().map(Reason::to_string).chain(warnings).collect(),
+            reasons: plan
+                .reasons
+                .iter()
+                .map(Reason::to_string)
+                .chain(unplaced)
+                .chain(warnings)
+                .collect(),
             what_would_change_it: changes,
             node: None,
         }

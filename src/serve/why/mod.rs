@@ -10,6 +10,7 @@ use fleetnode_core::time::{elapsed, format_duration};
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub(super) use self::group::census;
 use super::history::History;
 use crate::executor::PlanView;
 use crate::fleets::{Resident, Watches};
@@ -49,6 +50,8 @@ pub(super) struct Sources<'a> {
     pub(super) plan: &'a Plan,
     pub(super) history: &'a History,
     pub(super) watches: Option<&'a Watches>,
+    /// What the scheduler says of a waiting pod of the subject.
+    pub(super) scheduler: Option<String>,
     pub(super) now: Timestamp,
 }
 
@@ -57,11 +60,13 @@ impl Sources<'_> {
     pub(super) fn why(&self, name: &str) -> Result<Answer, String> {
         let (cluster, nodes) = (&self.view.cluster, node_reports(&self.view.snapshot(), self.plan));
         let fleet = |name: &str| cluster.fleets.iter().find(|it| it.fleet.to_string() == name);
+        // As kubectl prints it.
+        let node_name = name.strip_prefix("node/").unwrap_or(name);
         let mut answer = if let Some(group) = self.group_plan(&name.into()) {
-            self.group(group)
-        } else if let Some(node) =
-            nodes.into_iter().find(|it| *it.name == *name || it.instance.as_str() == name)
-        {
+            self.group(group, &nodes)
+        } else if let Some(node) = nodes.into_iter().find(|it| {
+            *it.name == *node_name || name.rsplit('/').next() == Some(it.instance.as_str())
+        }) {
             self.node(node)
         } else if let Some(fleet) = fleet(name) {
             self.fleet(fleet)
@@ -71,11 +76,11 @@ impl Sources<'_> {
                 .as_ref()
                 .and_then(|it| cluster.fleets.iter().find(|fleet| fleet.fleet == *it));
             self.resident(&pod, of)
-        } else if cluster.nodes.iter().any(|node| *node.name == *name) {
+        } else if cluster.nodes.iter().any(|node| *node.name == *node_name) {
             let summary = format!(
-                "Node {name} is in none of fleetnode's groups, so fleetnode neither keeps nor removes it."
+                "Node {node_name} is in none of fleetnode's groups, so fleetnode neither keeps nor removes it."
             );
-            Answer { kind: "node", name: name.to_owned(), summary, ..Answer::default() }
+            Answer { kind: "node", name: node_name.to_owned(), summary, ..Answer::default() }
         } else {
             let alike = cluster.fleets.iter().find(|it| it.fleet.name == name);
             return Err(match alike {
@@ -85,6 +90,7 @@ impl Sources<'_> {
                 ),
             });
         };
+        answer.reasons.extend(self.scheduler.clone());
         if cluster.stale {
             answer.reasons.push(
                 "A watch has lost the API server, so all this may be out of date.".to_owned(),

@@ -27,11 +27,13 @@ impl Sources<'_> {
             busy_since
                 .map(|at| format!("fleetnode has seen a session on it since {}.", self.ago(at))),
         );
-        let mut changes: Vec<_> = node
+        let settings = &self.view.settings;
+        let causes = self.view.group(group).map(|it| settings.retire.for_group(it));
+        let remedies = node
             .kept_by
             .iter()
-            .map(|it| it.remedy(node.retiring.is_some()).replace("GROUP", group.as_str()))
-            .collect();
+            .map(|it| it.remedy(node.retiring.is_some(), causes.unwrap_or_default(), settings));
+        let mut changes: Vec<_> = remedies.map(|it| it.replace("GROUP", group.as_str())).collect();
         changes.dedup();
         if node.kept_by.is_empty() {
             reasons.push("Nothing keeps it.".to_owned());
@@ -40,8 +42,9 @@ impl Sources<'_> {
                 None => self.who_removes(),
             });
         }
-        let here =
-            |watches: &Watches| watches.residents(|pod| pod.node.as_deref() == Some(&**name));
+        let here = |watches: &Watches| {
+            watches.residents(|pod| !pod.daemon && pod.node.as_deref() == Some(&**name))
+        };
         let pods = self.watches.map(here).unwrap_or_default();
         Answer {
             kind: "node",

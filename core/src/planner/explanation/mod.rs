@@ -75,10 +75,12 @@ fn fleets(pool: &Pool, sets: &[PodSet], reasons: &mut Vec<Reason>) {
 fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
     let per_node = pool.per_node(set.shape);
     let up_to = |tier| share.running + share.coming.up_to(tier);
-    // Pods of several sizes make no simple sum.
+    // Pods of several sizes make no simple sum, and nor do old pods that new ones will replace.
     let (other_size, successors) = (share.other_size, set.successors_in(share));
-    let nodes =
-        |tier| (other_size == 0).then(|| (up_to(tier) - successors).div_ceil(per_node.max(1)));
+    let nodes = |tier| {
+        (other_size + share.outgoing == 0)
+            .then(|| (up_to(tier) - successors).div_ceil(per_node.max(1)))
+    };
     let fit = pool.new_node().and_then(|(_, room)| room.tightest(set.shape)).map(|limit| Fit {
         resource: limit.name.to_owned(),
         pod_takes: limit.takes,
@@ -90,6 +92,7 @@ fn fleet(pool: &Pool, set: &PodSet, share: &Share, reasons: &mut Vec<Reason>) {
         return reasons.push(Reason::Unschedulable { pods: here, fit });
     };
     let fleet = || Arc::clone(&demand.fleet);
+    let fit = fit.filter(|_| share.outgoing == 0 || other_size > 0);
     let (replicas, by) = (demand.replicas.into(), demand.decided_by.clone());
     reasons.push(Reason::Decided { fleet: fleet(), replicas, by, here, other_size, fit });
     if let old_pods @ 1.. = share.outgoing {

@@ -86,7 +86,12 @@ impl Display for Reason {
                 );
                 let why = [(*busy > 0).then_some(held), (nodes > busy).then_some(kept)];
                 let why: Vec<_> = why.into_iter().flatten().collect();
-                write!(f, "However full, {} must stay: {}.", node(nodes), why.join(", and "))
+                write!(
+                    f,
+                    "Whatever the packing, {} must stay: {}.",
+                    node(nodes),
+                    why.join(", and ")
+                )
             }
             Self::DiskUnknown => f.write_str(
                 "The size of the group's disk is a guess, so requests for ephemeral-storage count \

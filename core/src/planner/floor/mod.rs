@@ -85,7 +85,9 @@ pub(crate) fn figures<'a>(
     let replaced = survey.count(|member| member.departure.is_some() && member.occupied);
     let least = within(if min > 0 { min + replaced } else { 0 });
     let mut floor = within(held).max(least);
-    let target = (floor + survey.above).min(most).max(floor);
+    // The hold keeps nodes, but buys none in place of those that sit above the floor.
+    let wanted = within(needed + survey.holding).max(least) + survey.above;
+    let target = (floor + survey.above).min(wanted.max(survey.size())).min(most).max(floor);
     if stale {
         floor = floor.max(memory.floor).min(max);
     }
