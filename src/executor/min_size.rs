@@ -18,7 +18,7 @@ use super::{ActionKind, Refusal};
 pub(super) const TAGS: [&str; 2] = [OPERATOR_TAG, FLOOR_TAG];
 
 /// cluster-autoscaler adds to a size that it has cached for up to a minute.
-const CACHED_SIZE: Duration = Duration::from_secs(70);
+pub(super) const CACHED_SIZE: Duration = Duration::from_secs(70);
 
 pub(super) fn is_tagged(group: &Group) -> bool {
     TAGS.iter().any(|key| group.tags.contains_key(*key))

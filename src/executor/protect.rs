@@ -8,6 +8,7 @@ use fleetnode_core::cloud::{CloudError, Group, Instance, InstanceId, InstanceSta
 use fleetnode_core::time::elapsed;
 use futures::{StreamExt, TryStreamExt};
 
+use super::min_size::CACHED_SIZE;
 use super::records::LATE_WRITES;
 use super::terminate::AT_ONCE;
 use super::writer::GroupWriter;
@@ -32,7 +33,11 @@ impl GroupWriter<'_> {
     /// Protects the instances that need it, and lifts fleetnode's protection from the others.
     pub(super) async fn update_protection(&mut self, view: &PlanView) -> Result<(), Refusal> {
         let record = self.record();
-        let all = !record.unanswered_desired.is_empty();
+        let why_all = match record.unanswered_desired.is_empty() {
+            true => (!self.waited(self.state.raised_bare_at, CACHED_SIZE)).then_some(NO_MIN_SIZE),
+            false => Some(NO_REPLY),
+        };
+        let all = why_all.is_some();
         if (all || record.floor_may_land()) && self.waited(self.state.read_at, WATCH_EVERY) {
             self.read().await?;
             self.waited(self.state.read_at, WATCH_EVERY);
@@ -44,8 +49,7 @@ impl GroupWriter<'_> {
             // Read again, or protection that someone else has just set would pass for ours.
             let ids = unprotected(&*self.read_unless_recent().await?, wanted);
             self.state.protected_at = Some(self.now());
-            let why = if all { NO_REPLY } else { "they have a session, or may get one" };
-            self.protect(&ids, why).await?;
+            self.protect(&ids, why_all.unwrap_or("they have a session, or may get one")).await?;
         }
 
         let group = self.cached()?;
@@ -167,6 +171,7 @@ impl GroupWriter<'_> {
     }
 }
 
+pub(super) const NO_MIN_SIZE: &str = "MinSize cannot rise with the group";
 pub(super) const NO_REPLY: &str = "a change of size has had no reply, and may yet take effect";
 
 /// The cloud refuses a whole batch for one instance that is not in service.

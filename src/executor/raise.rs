@@ -7,7 +7,7 @@ use fleetnode_core::cloud::{CloudError, Group, Instance};
 use fleetnode_core::planner::{GroupPlan, shortfall};
 use fleetnode_core::time::elapsed;
 
-use super::protect::NO_REPLY;
+use super::protect::{NO_MIN_SIZE, NO_REPLY};
 use super::reconcile::Step;
 use super::records::LATE_WRITES;
 use super::writer::GroupWriter;
@@ -130,7 +130,8 @@ impl GroupWriter<'_> {
                 _ => {}
             }
         }
-        match self.protect_all(self.cached()?, view, "MinSize cannot rise with the group").await {
+        self.state.raised_bare_at = Some(self.now());
+        match self.protect_all(self.cached()?, view, NO_MIN_SIZE).await {
             Err(refusal) if !lasts(&refusal) => Err(refusal),
             _ => Ok(false),
         }

@@ -32,6 +32,8 @@ pub(super) struct GroupState {
     pub(super) bought_at: Option<Timestamp>,
     /// The size of its last raise that went past the floor, and when that was.
     pub(super) raised_past_floor: Option<(u32, Timestamp)>,
+    /// When it last raised the group beside cluster-autoscaler, and `MinSize` could not follow.
+    pub(super) raised_bare_at: Option<Timestamp>,
     /// The tags last written, once the cloud has said that `MinSize` followed them.
     pub(super) min_size_set: Option<FloorTags>,
     /// When cluster-autoscaler last asked for nodes.

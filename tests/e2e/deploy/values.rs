@@ -109,6 +109,7 @@ async fn the_rights_to_retire_come_only_with_retiring() {
             Vec::from_iter(&with(on).await - &before),
             [
                 "create pods/eviction",
+                "delete ephemeralrunners",
                 "delete gameservers",
                 "patch gameservers",
                 "patch nodes",

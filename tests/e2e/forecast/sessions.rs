@@ -28,8 +28,12 @@ async fn a_spread_fleet_gives_nodes_back_and_no_session_ends() {
     }
 
     let warnings: Vec<_> = output.stderr.lines().collect();
-    assert_eq!(warnings.len(), 2, "the executor's log is not shown: {warnings:?}");
-    assert!(warnings[0].contains("rows are 30m apart") && warnings[1].contains("like players"));
+    assert_eq!(warnings.len(), 3, "the executor's log is not shown: {warnings:?}");
+    for (warning, words) in
+        warnings.iter().zip(["than a day", "rows are 30m apart", "like players"])
+    {
+        assert!(warning.contains(words), "{warning}");
+    }
     let timeline = std::fs::read_to_string(timeline).unwrap();
     assert!(timeline.starts_with("seconds,replicas,floor,sessions,waiting,nodes,retiring\n0,420,"));
     assert_eq!(timeline.lines().count(), 1082);

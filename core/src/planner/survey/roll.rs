@@ -89,7 +89,7 @@ pub(crate) struct Roll {
     revision: Option<Arc<str>>,
     /// The instances that the group had when the roll began.
     old: FxHashSet<InstanceId>,
-    /// Those that were asked for by then and not yet listed. They may be of the last revision.
+    /// Those that were asked for by then, or replaced one, and were not yet listed. They may be of the last revision.
     unlisted: usize,
     chosen: FxHashSet<InstanceId>,
     /// The instances for which this process has seen a notice with a deadline.
@@ -143,7 +143,7 @@ pub(crate) fn choose(
     let roll = memory.get_or_insert_with(|| Roll {
         revision: group.revision.clone(),
         old: members.iter().map(|member| member.instance.id.clone()).collect(),
-        unlisted: group.missing() as usize,
+        unlisted: group.missing() as usize + group.live().filter(|it| it.unconfirmed).count(),
         chosen: FxHashSet::default(),
         warned: FxHashSet::default(),
         rebalanced: false,

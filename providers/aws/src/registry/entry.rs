@@ -23,6 +23,8 @@ pub(super) struct Entry {
     /// Its desired capacity, if our own lowering hides that. It is probably stale, but someone
     /// may have raised the group back.
     pub(super) hidden_size: Option<u32>,
+    /// When a write was last answered.
+    pub(super) written: Option<Tick>,
     pub(super) writes: RecentWrites,
     pub(super) losses: Losses,
     pub(super) hardware: Hardware,
@@ -41,6 +43,7 @@ impl Entry {
             asg,
             read,
             hidden_size: None,
+            written: None,
             writes,
             losses,
             hardware,
@@ -70,6 +73,7 @@ impl Entry {
 
     /// Takes a write that has just been answered. It was sent at `sent`, to the group `before`.
     pub(super) fn wrote(&mut self, write: &Write, before: &Group, sent: Instant, now: Tick) {
+        self.written = Some(now);
         let group = &mut self.asg.group;
         // A terminate counts down from wherever others have left the size. The rest set it.
         let relative = matches!(write, Write::Terminate { .. });

@@ -136,9 +136,13 @@ impl State {
             }
             return;
         };
-        if entry.read.tick > began.tick {
+        // Of two replies the later may be the stale one, so a rise counts whichever shows it.
+        let rise = entry.written.is_none_or(|written| written < began.tick)
+            && asg.as_ref().is_some_and(|asg| asg.group.desired > entry.view.desired);
+        if entry.read.tick > began.tick && !rise {
             return;
         }
+        let began = if entry.read.tick > began.tick { entry.read } else { began };
         if entry.losses.group_is_gone(chosen, began.at) {
             let cause = match self.named.contains_key(name) {
                 true => "AWS no longer lists it".to_owned(),

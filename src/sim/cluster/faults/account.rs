@@ -157,7 +157,10 @@ impl World {
             // No caller can know that the cloud will take an instance back while its call is on its way.
             let overtaken = matches!(write, Write::Terminate { instance, .. }
                 if self.promises.lock().taken_back.contains(instance));
-            self.check_ended(&gone, overtaken);
+            // Nor can anything stop cluster-autoscaler's cached size just as the floor is taken off.
+            let edited = self.promises.lock().edited_at.is_some_and(|at| at.elapsed() < STALENESS);
+            let unguarded = edited && sender.writer == Writer::Autoscaler && name.as_str() == NAMED;
+            self.check_ended(&gone, overtaken || unguarded);
         }
         Ok(())
     }

@@ -26,6 +26,8 @@ pub(super) struct Promises {
     pub(super) taken_back: BTreeSet<InstanceId>,
     /// Each `MinSize` that the operator gave the named group.
     edits: Vec<Edit>,
+    /// When they last did.
+    pub(super) edited_at: Option<Instant>,
     /// Each value that fleetnode sent for that `MinSize`, or replaced, and when.
     floors: Vec<(u32, Instant)>,
 }
@@ -127,6 +129,7 @@ impl World {
         if let Some(last) = promises.edits.last_mut().filter(|_| min != group.cloud.min) {
             last.knowable &= marks.is_some_and(|marks| marks.operator == last.min);
         }
+        promises.edited_at = Some(Instant::now());
         promises.edits.push(Edit { version, min, knowable: !is_a_floor });
     }
 
@@ -152,7 +155,7 @@ impl World {
             ));
         }
         [NAMED, DISCOVERED].into_iter().find_map(|name| {
-            let (group, mut kept) = (self.group(name), 0);
+            let (group, mut kept, mut closed) = (self.group(name), 0, 0);
             for instance in group.live() {
                 let Some(node) = fleet.nodes.named(&instance.provider_id) else { continue };
                 let (id, used) = (&instance.id, !node.replicas.is_empty());
@@ -160,6 +163,7 @@ impl World {
                 // Protection with no record passes for the operator's, and keeps a closed node.
                 let stays_closed =
                     |key| key == RETIRING_TAINT && instance.protected && !has_records;
+                closed += u32::from(!node.taints.is_empty());
                 if !node.taints.iter().all(|taint| stays_closed(&*taint.key)) {
                     return Some(format!("{id} is tainted"));
                 } else if retiring
@@ -174,7 +178,8 @@ impl World {
                 }
             }
             let (desired, live) = (group.desired, group.live().count() as u32);
-            (desired != live || desired > kept.max(group.min()).max(self.given_min()))
+            // The min is kept on top of the nodes that are being replaced.
+            (desired != live || desired > kept.max(group.min().max(self.given_min()) + closed))
                 .then(|| format!("{name} wants {desired} nodes, has {live} and uses {kept}"))
         })
     }
