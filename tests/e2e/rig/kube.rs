@@ -147,6 +147,18 @@ impl Kube {
         self.start_client("kube-scheduler", "");
     }
 
+    /// The same, with the arguments of one plugin.
+    pub(crate) fn start_scheduler_with(&mut self, plugin: Value) {
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.admin_kubeconfig()},
+            "profiles": [{"pluginConfig": [plugin]}],
+        });
+        std::fs::write(self.folder.path().join("scheduler.json"), config.to_string()).unwrap();
+        self.start_client("kube-scheduler", "--config=scheduler.json");
+    }
+
     /// Starts these controllers of kube-controller-manager, such as `deployment,replicaset`.
     pub(crate) fn start_controllers(&mut self, controllers: &str) {
         self.start_client("kube-controller-manager", &format!("--controllers={controllers}"));

@@ -250,7 +250,7 @@ impl Draw {
 }
 
 /// A volume in this zone and the claim that is bound to it, both with this name.
-pub(super) fn bound_volume(name: &str, zone: &str) -> [Value; 2] {
+fn bound_volume(name: &str, zone: &str) -> [Value; 2] {
     let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]});
     let (size, modes) = (json!({"storage": "1Gi"}), json!(["ReadWriteMany"]));
     let volume = json!({

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::draw::bound_volume;
 use crate::rig::aws::{DISCOVER, GroupSpec};
 use crate::rig::objects::{self, object, with};
 use crate::rig::{Aws, Kube, eventually, eventually_eq, fleetnode, stays};
@@ -12,20 +11,16 @@ use crate::rig::{Aws, Kube, eventually, eventually_eq, fleetnode, stays};
 #[tokio::test]
 async fn refused_room_buys_a_node_and_a_refused_new_node_stops_the_buying() {
     let (mut kube, aws) = tokio::join!(Kube::start(&[]), Aws::start());
-    kube.start_scheduler();
+    // No object shows this rule.
+    let term = json!({"matchExpressions": [{"key": "approved", "operator": "Exists"}]});
+    let required =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+    kube.start_scheduler_with(json!({"name": "NodeAffinity", "args": {"addedAffinity": required}}));
     let group = aws.create_group(GroupSpec::new("games").desired(1)).await;
     kube.join(&group.provider_ids()).await;
-    // Only one pod in the cluster may mount it.
-    for object in bound_volume("data", "us-east-1a") {
-        kube.apply(&with(object, json!({"spec": {"accessModes": ["ReadWriteOncePod"]}}))).await;
-    }
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-    let spec = with(objects::pod_spec("1100m"), json!({"volumes": volumes}));
-    let fleet = json!({
-        "metadata": {"annotations": {"fleetnode.dev/follow": "true"}},
-        "spec": {"template": {"spec": spec}},
-    });
-    kube.apply(&with(objects::deployment("web", 2, "1"), fleet)).await;
+    let spec = objects::pod_spec("1100m");
+    let follow = json!({"metadata": {"annotations": {"fleetnode.dev/follow": "true"}}});
+    kube.apply(&with(objects::deployment("web", 2, "1100m"), follow)).await;
     for name in ["web-0", "web-1"] {
         let pod = object("v1", "Pod", name, spec.clone());
         kube.apply(&with(pod, json!({"metadata": {"labels": {"app": "web"}}}))).await;

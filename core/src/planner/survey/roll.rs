@@ -89,7 +89,8 @@ pub(crate) struct Roll {
     revision: Option<Arc<str>>,
     /// The instances that the group had when the roll began.
     old: FxHashSet<InstanceId>,
-    /// Those that were asked for by then, or replaced one, and were not yet listed. They may be of the last revision.
+    /// Those that were asked for by then, or replaced one, and were not yet listed. They may be of
+    /// the last revision.
     unlisted: usize,
     chosen: FxHashSet<InstanceId>,
     /// The instances for which this process has seen a notice with a deadline.
