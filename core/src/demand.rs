@@ -45,6 +45,8 @@ pub struct Demand {
     pub replicas: u32,
     /// Who decided, in words fit for a reason: `FleetAutoscaler arena, 25 allocated + buffer 5`.
     pub decided_by: String,
+    /// Whether the count is its sessions and a buffer, and so leaves out those that wait.
+    pub buffered: bool,
     /// The most that its autoscaler allows.
     pub max_replicas: Option<u32>,
     /// The most replicas, running ones included, that its namespace's ResourceQuotas leave it.

@@ -32,6 +32,7 @@ pub(super) fn apply(
     let outcome = decide(rules, state, context.now);
     if let Outcome::Decided(decision) = &outcome {
         let decided_by = format!("{scaler}, {}", decision.reason);
+        draft.demand.buffered = decision.limited.is_none() && !rules.reads_servers();
         if context.from_files {
             draft.set(decision.replicas, decided_by);
         } else {

@@ -5,6 +5,7 @@ use super::jump::{self, Detector};
 use super::margin::Errors;
 use super::recurring::Recurring;
 use super::rule::{Rule, Signals};
+use super::rush::{Buffer, Rush};
 use super::scores::Scores;
 use super::startup::Startups;
 use super::trend::{Horizon, Trend};
@@ -38,6 +39,7 @@ pub(super) struct Fleet {
 struct Watch {
     trend: Trend,
     detector: Detector,
+    rush: Option<Rush>,
     /// The count at the last call, which has held since.
     held: u32,
     /// The latest edge of a schedule that has been near; an ended one leaves [`Demand::known`].
@@ -53,6 +55,7 @@ impl Watch {
         let mut watch = Self {
             trend: Trend::new(asked(demand)),
             detector: Detector::default(),
+            rush: None,
             held: asked(demand),
             schedule_edge: None,
             next_edge: None,
@@ -134,6 +137,18 @@ impl Fleet {
         }
         if ticks.count > 0 {
             self.recurring.expire(now);
+        }
+    }
+
+    pub(super) fn in_a_rush(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.rush.is_some())
+    }
+
+    /// Comes after [`observe`](Self::observe). There is a `buffer` if it is short or in a rush.
+    pub(super) fn see_buffer(&mut self, buffer: Option<Buffer>, replicas: u32, now: i64) {
+        if let Some(Watch { rush, trend, .. }) = &mut self.watch {
+            *rush =
+                buffer.and_then(|it| Rush::next(*rush, it, trend, (now, replicas), self.horizon));
         }
     }
 
@@ -224,7 +239,10 @@ impl Fleet {
         }) && jump.is_some_and(|(most, _)| demand.replicas <= most);
         let by_rule = (self.moving().filter(|_| !as_expected))
             .map(|trend| whole(self.by_rule(trend, demand.replicas, margin, now)));
-        let (most, basis) = by_rule.max(jump)?;
+        let rush = self.watch.as_ref().and_then(|watch| watch.rush).filter(|_| !as_expected);
+        let rush = rush.map(|rush| rush.forecast(demand.replicas, self.horizon, now));
+        let rush = rush.map(|most| whole((most, "the pace at which its buffer ran out")));
+        let (most, basis) = by_rule.max(jump).max(rush)?;
         let reachable = demand.reachable(self.horizon.0.saturating_add(demand.lead));
         let most = [demand.max_replicas, reachable].into_iter().flatten().fold(most, u32::min);
         (most > demand.replicas).then_some((most, basis))

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::boot::Boots;
 use super::fleet::{Fleet, Ticks};
+use super::rush::Buffer;
 use super::startup;
 use super::trend::Horizon;
 use super::{Level, TICK};
@@ -105,7 +106,8 @@ impl Learned {
         }
         let horizons = Horizons::new(last_plan, boot_times);
         let mut wake = now + LONGEST_SLEEP;
-        for demand in &mut cluster.fleets {
+        let buffers = self.buffers(cluster);
+        for (at, demand) in (0..).zip(&mut cluster.fleets) {
             let fleet = self.fleets.entry(demand.fleet.key()).or_insert_with(|| Fleet::new(now));
             fleet.last_placed = horizons.placed(demand).or(fleet.last_placed);
             let Horizon(boot_time) = fleet.last_placed.unwrap_or_else(|| horizons.unplaced(demand));
@@ -114,6 +116,7 @@ impl Learned {
             let level = demand.forecast_level.unwrap_or(level);
             if let Some(ticks) = ticks {
                 fleet.observe(demand, level, ticks, now);
+                fleet.see_buffer(buffers.get(&at).copied(), demand.replicas, now);
             }
             (demand.forecast, demand.forecast_basis) =
                 fleet.predict(demand, level, now).unwrap_or_default();
@@ -167,6 +170,14 @@ impl Learned {
         self.clock =
             Some(Clock { tick: latest, since, observed: now, monotonic, stale_since_then: false });
         Some(Ticks { count, latest })
+    }
+
+    fn buffers(&self, cluster: &Cluster) -> FxHashMap<u32, Buffer> {
+        let in_a_rush = |it: &Demand| {
+            it.buffered && self.fleets.get(&it.fleet.key()).is_some_and(Fleet::in_a_rush)
+        };
+        let watched = (0..).zip(&cluster.fleets).filter(|(_, it)| in_a_rush(it));
+        Buffer::all(cluster, &watched.map(|(at, _)| at).collect::<Vec<_>>())
     }
 
     fn time_startups(&mut self, cluster: &Cluster, now: i64) {

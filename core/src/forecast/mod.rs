@@ -8,6 +8,7 @@ mod learned;
 mod margin;
 mod recurring;
 mod rule;
+mod rush;
 mod scores;
 mod startup;
 mod stored;

@@ -6,6 +6,7 @@ mod boot;
 mod new_fleet;
 mod recurring;
 mod rules;
+mod rush;
 mod startup;
 mod stored;
 mod trend;

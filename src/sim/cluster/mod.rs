@@ -111,6 +111,7 @@ impl SimCluster {
             fleet: Arc::new(FleetRef { namespace, name, ..Default::default() }),
             shape: Arc::new(PodShape { requests, ..Default::default() }),
             decided_by: "the Fleet's replicas".to_owned(),
+            buffered: true,
             ..Default::default()
         };
         let groups = groups.iter().map(|(name, _)| (*name).into()).collect();

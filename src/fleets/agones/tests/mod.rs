@@ -106,7 +106,7 @@ fn a_policy_answers_to_allocations_before_agones_does() {
     for object in server(&set, 0, "n0", "Allocated") {
         world.put(&object);
     }
-    assert_eq!(world.demand("arena").replicas, 6);
+    assert_eq!((world.demand("arena").replicas, world.demand("arena").buffered), (6, true));
 
     world.put(&allocated(arena, 25));
     let demand = world.demand("arena");
