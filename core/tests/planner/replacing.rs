@@ -45,7 +45,7 @@ fn a_cordoned_node_is_replaced_first_and_then_closed_emptied_and_removed() {
     let closing = world.retire().close;
     assert_eq!((numbers(&closing), closing[0].cause), (vec![1], Cause::Cordoned));
     let moves = world.steps().moves;
-    assert_eq!((moves.len(), moves[0].keep), (1, 0), "half of the 8 ready servers stay");
+    assert_eq!((moves.len(), moves[0].keep), (1, 1), "5 of the 8 ready servers stay");
     assert!(world.steps().finish.is_empty());
 
     world.empty(0);

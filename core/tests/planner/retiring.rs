@@ -138,7 +138,7 @@ fn pods_that_wait_for_a_closed_node_buy_nothing() {
 
 #[test]
 fn half_of_the_buffer_stays_ready_while_its_servers_move() {
-    for (ready, least) in [(8, 4), (3, 2), (1, 0)] {
+    for (ready, least) in [(8, 5), (3, 2), (1, 0)] {
         let mut world = servers(&[(6, 0), (5, 0), (1, ready)]);
         assert_eq!(numbers(&world.retire().close), [3]);
         for _ in 0..3 {
@@ -150,6 +150,18 @@ fn half_of_the_buffer_stays_ready_while_its_servers_move() {
         }
         assert_eq!((world.node(2).pods.len(), world.ready_servers()), (1, ready));
     }
+}
+
+#[test]
+fn a_large_buffer_is_moved_although_dozens_of_its_servers_are_always_starting() {
+    let mut layout = vec![(2, 8); 20];
+    layout.extend([(4, 0), (1, 4)]);
+    let mut world = servers(&layout);
+    for node in 0..4 {
+        world.node(node).pods.iter_mut().for_each(|pod| pod.ready = false);
+    }
+    assert_eq!(numbers(&world.retire().close), [22]);
+    assert_eq!(world.steps().moves[0].keep, 0);
 }
 
 #[test]

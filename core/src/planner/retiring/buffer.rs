@@ -1,11 +1,12 @@
-//! How many of a fleet's idle replicas may be moved now: half of its buffer stays ready.
+//! How many of a fleet's idle replicas may be moved now: about a third of its buffer, so that half
+//! stays ready although sessions go on starting.
 
 use std::sync::Arc;
 
 use super::steps::{Move, NodeRef};
 use crate::cluster::{Cluster, Node, Pod, PodKind, Role};
 
-/// The most ready replicas of one fleet that are on the move at a time.
+/// The most ready replicas of one fleet that one plan moves.
 const AT_A_TIME: u32 = 10;
 
 /// Whether it is a replica that must be moved: it may take a session, or cannot be evicted.
@@ -32,8 +33,8 @@ impl Spare {
         }
         let spare = cluster.fleets.iter().zip(counts).map(|(fleet, (ready, sessions))| {
             let buffer = fleet.replicas.saturating_sub(sessions).max(ready);
-            let stay = if buffer == 1 { 0 } else { buffer.div_ceil(2) };
-            ready.saturating_sub(stay.max(buffer.saturating_sub(AT_A_TIME)))
+            let moving = if buffer == 1 { 1 } else { buffer.div_ceil(3).min(buffer / 2) };
+            ready.saturating_sub(buffer - moving).min(AT_A_TIME)
         });
         Self(spare.collect())
     }

@@ -115,6 +115,7 @@ impl Link {
         }
         tracing::info!("  process {} sends {write:?} to {name}", self.id);
         world.check_sent(name, write, term.is_some() && term == self.term());
+        world.note_floor_chosen(name, write, version);
         self.throttle()?;
         if world.fault() {
             sleep(up_to(TIMEOUT)).await;

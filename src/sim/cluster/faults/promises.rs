@@ -126,7 +126,8 @@ impl World {
             || !record["unansweredMinSize"][min.to_string()].is_null()
             || promises.floors.iter().any(|(floor, at)| *floor == min && at.elapsed() < IN_DOUBT);
         // This edit also hides the last one, unless the tags have taken that up.
-        if let Some(last) = promises.edits.last_mut().filter(|_| min != group.cloud.min) {
+        let hidden = promises.edits.last().map(|last| last.min).filter(|_| min != group.cloud.min);
+        for last in promises.edits.iter_mut().rev().take_while(|it| Some(it.min) == hidden) {
             last.knowable &= marks.is_some_and(|marks| marks.operator == last.min);
         }
         promises.edited_at = Some(Instant::now());
@@ -137,6 +138,15 @@ impl World {
     pub(super) fn note_min_written(&self, name: &GroupName, shown: u64) {
         for edit in &mut self.promises.lock().edits {
             edit.knowable &= name.as_str() != NAMED || edit.version <= shown;
+        }
+    }
+
+    /// The same for a floor that it chose: one that equals an edit which it had not been shown.
+    pub(super) fn note_floor_chosen(&self, name: &GroupName, write: &Write, shown: u64) {
+        let Write::SetTags(tags) = write else { return };
+        let floor = FloorTags::read(tags).filter(|_| name.as_str() == NAMED).map(|it| it.new);
+        for edit in &mut self.promises.lock().edits {
+            edit.knowable &= floor != Some(edit.min) || edit.version <= shown;
         }
     }
 
