@@ -89,7 +89,7 @@ impl Draft<'_> {
         // A pod that admission has let through overrules what is expected of admission.
         match template
             .sample
-            .map_or_else(|| shapes.charge(template, &self.charge), |pod| Ok(pod.charge.clone()))
+            .map_or_else(|| shapes.charge(template, &self.charge), |pod| Ok((*pod.charge).clone()))
         {
             Ok(charge) => self.charge = charge,
             Err(cause) => {

@@ -12,8 +12,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Deserializer};
 
+use super::slim::Charge;
+
 static NAMES: LazyLock<Mutex<Pool<str>>> = LazyLock::new(Pool::new);
 static POD_SHAPES: LazyLock<Mutex<Pool<PodShape>>> = LazyLock::new(Pool::new);
+static CHARGES: LazyLock<Mutex<Pool<Charge>>> = LazyLock::new(Pool::new);
 static NODE_SHAPES: LazyLock<Mutex<Pool<NodeShape>>> = LazyLock::new(Pool::new);
 
 struct Pool<T: ?Sized> {
@@ -45,6 +48,10 @@ impl<T: ?Sized + Eq + Hash> Pool<T> {
 
 pub(crate) fn pod_shape(shape: &PodShape) -> Arc<PodShape> {
     POD_SHAPES.lock().share(shape, |shape| Arc::new(shape.clone()))
+}
+
+pub(super) fn charge(charge: &Charge) -> Arc<Charge> {
+    CHARGES.lock().share(charge, |charge| Arc::new(charge.clone()))
 }
 
 pub(super) fn node_shape(shape: &NodeShape) -> Arc<NodeShape> {

@@ -9,23 +9,45 @@ use serde::Deserialize;
 use super::intern::Name;
 use super::json::{Text, TextMap};
 
-/// An object's labels as one shared string: keys and values in turn, each ended by a NUL.
+/// An object's labels.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct LabelSet(Name);
+pub(crate) struct LabelSet {
+    /// Keys and values in turn, each ended by a NUL.
+    text: Name,
+    /// What [`OWN_NAME`] stands for in the text.
+    name: Option<Name>,
+}
+
+/// Game servers' and StatefulSets' pods are labelled with their names. Without those, they share a text.
+const OWN_NAME: &str = "\u{1}";
 
 impl LabelSet {
     pub(crate) fn new(labels: &TextMap) -> Self {
+        Self::of(labels, None)
+    }
+
+    /// The labels of an object that has this name.
+    pub(crate) fn named(labels: &TextMap, name: &str) -> Self {
+        Self::of(labels, labels.iter().any(|(_, value)| &**value == name).then_some(name))
+    }
+
+    fn of(labels: &TextMap, name: Option<&str>) -> Self {
         let mut text = String::new();
-        for part in labels.iter().flat_map(|(key, value)| [&**key, &**value]) {
-            text.extend(part.split('\0'));
-            text.push('\0');
+        for (key, value) in labels.iter() {
+            for part in [&**key, if Some(&**value) == name { OWN_NAME } else { value }] {
+                text.extend(part.split('\0'));
+                text.push('\0');
+            }
         }
-        Self(Name::from(&*text))
+        Self { text: Name::from(&*text), name: name.map(Name::from) }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut parts = self.0.split_terminator('\0');
-        std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
+        let mut parts = self.text.split_terminator('\0');
+        std::iter::from_fn(move || {
+            let (key, value) = (parts.next()?, parts.next()?);
+            Some((key, self.name.as_deref().filter(|_| value == OWN_NAME).unwrap_or(value)))
+        })
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
@@ -222,6 +244,16 @@ mod tests {
 
     fn labels(json: &str) -> LabelSet {
         LabelSet::new(&serde_json::from_str(json).unwrap())
+    }
+
+    #[test]
+    fn pods_that_differ_only_in_their_names_share_their_labels_and_read_as_written() {
+        let [a, b] = ["a", "b"].map(|name| {
+            let labels = serde_json::json!({"app": "arena", "server": name});
+            LabelSet::named(&serde_json::from_value(labels).unwrap(), name)
+        });
+        assert!(a.text == b.text && a != b);
+        assert_eq!(Vec::from_iter(b.iter()), [("app", "arena"), ("server", "b")]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::program::AutoscalerFlags;
 use super::requests::{ContainerStatus, Requests};
 use super::shape::PodSpec;
 use super::storage::VolumeSource;
-use crate::kubernetes::intern::{Name, pod_shape};
+use crate::kubernetes::intern::{Name, charge, pod_shape};
 use crate::kubernetes::json::parse_without_nulls;
 use crate::kubernetes::kinds::Kind;
 use crate::kubernetes::labels::{Fingerprints, LabelSet};
@@ -44,7 +44,7 @@ pub(crate) struct Pod {
     pub(crate) unschedulable: bool,
     /// Whether scheduling gates keep it from the scheduler.
     pub(crate) gated: bool,
-    pub(crate) charge: Charge,
+    pub(crate) charge: Arc<Charge>,
     pub(crate) eviction: Eviction,
     /// Whether it is a DaemonSet's or a static pod.
     pub(crate) daemon: bool,
@@ -120,7 +120,7 @@ impl Pod {
             uid: metadata.uid.parse().unwrap_or_default(),
             node: (!spec.node_name.is_empty()).then(|| Name::from(&*spec.node_name)),
             shape,
-            labels: LabelSet::new(&metadata.labels),
+            labels: LabelSet::named(&metadata.labels, &metadata.name),
             annotations: Fingerprints::new(&metadata.annotations),
             deletion_cost: metadata
                 .annotation("controller.kubernetes.io/pod-deletion-cost")
@@ -134,7 +134,7 @@ impl Pod {
             unschedulable: condition("PodScheduled")
                 .is_some_and(|tried| tried.is(false) && tried.reason == "Unschedulable"),
             gated: !spec.scheduling_gates.is_empty(),
-            charge: Charge::of(&spec),
+            charge: charge(&Charge::of(&spec)),
             eviction: Eviction::of(&metadata.annotations, &spec),
             daemon,
             autoscaler: AutoscalerFlags::of(json).map(Arc::new),
